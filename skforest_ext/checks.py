@@ -1,0 +1,68 @@
+"""Checks of per-row arguments that several parts share."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    """A copy as float64: finite, not negative and not all zero."""
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}.")
+    if weights.min() < 0:
+        raise ValueError("Negative values in data passed to `sample_weight`.")
+    if not weights.any():
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return weights
+
+
+def is_missing(values: np.ndarray) -> np.ndarray:
+    """Where an array of any type holds None, NaN, NaT or pandas' NA."""
+    if values.dtype != object:
+        return np.asarray(values != values)
+    items = values.ravel().tolist()
+    if set(map(type, items)) <= {str, int, bool}:
+        return np.zeros(values.shape, bool)
+    # NA compares to NA, which is neither true nor false.
+    flags = [item is None or str(item == item) != "True" for item in items]
+    return np.array(flags, bool).reshape(values.shape)
+
+
+def check_labels(labels: Any, n_rows: int, name: str) -> np.ndarray:
+    """A copy of one label per row, such as groups or ids, with none missing."""
+    labels = np.array(labels)
+    if labels.shape == (n_rows, 1):
+        labels = labels[:, 0]
+    if labels.shape != (n_rows,):
+        raise ValueError(f"{name} has shape {labels.shape}, expected {(n_rows,)}: one per row.")
+    missing = np.flatnonzero(is_missing(labels))
+    if len(missing):
+        raise ValueError(f"{name} is missing in {len(missing)} rows, first in row {missing[0]}.")
+    return labels
+
+
+def number_labels(labels: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct labels, sorted, and each row's place among them."""
+    if labels.dtype.kind in "iu" and len(labels):
+        lowest = int(labels.min())
+        if int(labels.max()) - lowest < 4 * len(labels) and abs(lowest) < 2**62:  # counting beats sorting
+            offsets = labels.astype(np.intp) - lowest
+            present = np.bincount(offsets) > 0
+            return (np.flatnonzero(present) + lowest).astype(labels.dtype), (np.cumsum(present) - 1)[offsets]
+    if labels.dtype != object:
+        return np.unique(labels, return_inverse=True)
+    try:
+        distinct = sorted(set(labels.tolist()))
+    except TypeError as error:
+        raise TypeError(f"{name} mixes values that cannot be compared: {error}") from None
+    places = {label: place for place, label in enumerate(distinct)}
+    numbers = np.fromiter(map(places.__getitem__, labels.tolist()), np.intp, len(labels))
+    return np.fromiter(distinct, object, len(distinct)), numbers

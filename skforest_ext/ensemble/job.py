@@ -1,0 +1,122 @@
+"""Fitting members in parallel, from drawing the bag to predicting its out-of-bag rows."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+from joblib.parallel import get_active_backend
+from sklearn.utils import parallel as sklearn_parallel
+
+from skforest_ext.ensemble.bootstrap import Bootstrap, draw_features
+from skforest_ext.ensemble.learners import Learner, OtherLearner
+from skforest_ext.ensemble.training_set import balancing_factors
+from skforest_ext.ensemble.trend import TrendDesign, average_trends
+from skforest_ext.parallel import count_threads
+
+# How long a task should take, to outweigh the cost of handing it out.
+_THREAD_TASK_SECONDS, _REMOTE_TASK_SECONDS = 0.004, 0.1
+
+
+class Grown(NamedTuple):
+    seed: int
+    member: Any
+    features: np.ndarray | None
+    trend: np.ndarray | None
+    oob_rows: np.ndarray | None = None
+    oob_values: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """All that a worker needs to turn seeds into members."""
+
+    learner: Learner
+    bootstrap: Bootstrap
+    feature_draws: tuple[int, int, bool] | None  # of how many, how many, with replacement
+    balanced_codes: np.ndarray | None  # classes to balance within each bag
+    design: TrendDesign | None
+    trend_data: tuple[np.ndarray, np.ndarray] | None  # the caller's rows: X and y
+    hard: bool
+    wants_oob: bool
+
+    def _trend_values(self, trend: np.ndarray) -> np.ndarray:
+        assert self.trend_data is not None
+        return average_trends(trend[None]).predict(self.trend_data[0])
+
+    def grow(self, seed: int) -> Grown:
+        counts = self.bootstrap.sampler.draw(seed)
+        weights = self.bootstrap.row_weights(counts)
+        if self.balanced_codes is not None:
+            weights = weights * balancing_factors(self.balanced_codes, weights)
+        features = draw_features(seed, *self.feature_draws) if self.feature_draws else None
+        trend = residuals = offsets = None
+        if self.design is not None and self.trend_data is not None:
+            trend = self.design.fit(weights, features)
+            offsets = self._trend_values(trend)
+            residuals = (self.trend_data[1] - offsets)[self.bootstrap.sources]
+        member = self.learner.learn(weights, features, seed, residuals)
+        return self._with_oob(Grown(seed, member, features, trend), counts, offsets)
+
+    def revisit(self, grown: Grown) -> Grown:
+        """Predict the out-of-bag rows of a member that an earlier fit grew on this data."""
+        offsets = None if grown.trend is None else self._trend_values(grown.trend)
+        return self._with_oob(grown, self.bootstrap.sampler.draw(grown.seed), offsets)
+
+    def _with_oob(self, grown: Grown, counts: np.ndarray, offsets: np.ndarray | None) -> Grown:
+        rows = self.bootstrap.sampler.out_of_bag(counts) if self.wants_oob else ()
+        if not len(rows):
+            return grown
+        values = self.learner.predict(grown.member, grown.features, np.asarray(rows), self.hard)
+        return Grown(*grown[:4], np.asarray(rows), values if offsets is None else values + offsets[rows])
+
+
+def _grow_batch(job: Job, seeds: list[int]) -> list[Grown]:
+    return [job.grow(seed) for seed in seeds]
+
+
+def _unchanged(job: Job) -> Job:
+    return job
+
+
+def _send_to_cluster(job: Job, client: Any) -> Any:
+    """A Dask future of the job, which each worker fetches once.
+
+    Unlike scattered data, the result of a task is made again if its only holder dies.
+    """
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(_unchanged, job, pure=False)
+
+
+class Runner:
+    """Grows a job's members on whichever backend joblib is set to."""
+
+    def __init__(self, job: Job, n_jobs: int | None) -> None:
+        self._job, self._n_jobs = job, n_jobs
+        # Trees release the GIL. Other estimators may not, and need scikit-learn's settings.
+        is_other = isinstance(job.learner, OtherLearner)
+        self._tools = sklearn_parallel if is_other else joblib
+        self._prefer = None if is_other else "threads"
+        self._backend = get_active_backend(prefer=self._prefer)[0]
+        client = getattr(self._backend, "client", None)
+        self._shipped = job if client is None else _send_to_cluster(job, client)
+
+    def grow(self, seeds: list[int]) -> Iterator[Grown]:
+        """The members in the order of their seeds, each as soon as it is ready."""
+        seconds, is_local = self._job.learner.seconds, getattr(self._backend, "uses_threads", False)
+        if is_local and count_threads(self._n_jobs, seconds * len(seeds)) == 1:
+            yield from map(self._job.grow, seeds)
+            return
+        size = (_THREAD_TASK_SECONDS if is_local else _REMOTE_TASK_SECONDS) / seconds
+        size = max(min(int(size), len(seeds) // 8), 1)
+        parallel = self._tools.Parallel(
+            self._n_jobs,
+            prefer=self._prefer,
+            return_as="generator" if self._backend.supports_return_generator else "list",
+        )
+        batches = (seeds[first : first + size] for first in range(0, len(seeds), size))
+        for batch in parallel(self._tools.delayed(_grow_batch)(self._shipped, b) for b in batches):
+            yield from batch

@@ -1,0 +1,200 @@
+"""The three ways to fit one member to a bag: fast grower, tree's own `fit`, any estimator."""
+
+import copy
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import has_fit_parameter
+
+from skforest_ext.ensemble.bootstrap import whole_draws
+from skforest_ext.ensemble.members import Members, OtherMembers, TreeMembers, take_columns
+from skforest_ext.ensemble.templates import features_per_split, growing_rules
+from skforest_ext.ensemble.training_set import TrainingSet, class_factors
+from skforest_ext.jit.pointers import read_only
+from skforest_ext.trees.fast import FastGrower
+from skforest_ext.trees.grow import Bag
+from skforest_ext.trees.native import fit_native_tree, scale_columns, scale_targets
+from skforest_ext.trees.packed import NO_VALUES, PackedTree, Shape, join_trees
+from skforest_ext.trees.ranks import build_rank_table
+from skforest_ext.trees.unpacked import keep_best_splits, pack_tree, unpack_tree
+
+
+class Learner(ABC):
+    """Holds what fitting needs and no more, since it may be sent to other machines."""
+
+    engine = "sklearn"
+    seconds = 1.0  # a rough cost of one member, for sharing out the work
+
+    def __init__(self, template: Any, X: Any) -> None:
+        self.template, self.X = template, X
+
+    @abstractmethod
+    def learn(self, weights: np.ndarray, features: Any, seed: int, residuals: np.ndarray | None) -> Any:
+        """Fit to the training rows with `weights`, and to `residuals` in place of y, if given."""
+
+    @abstractmethod
+    def predict(self, member: Any, features: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
+        """The member's values for some of the caller's rows."""
+
+    @abstractmethod
+    def collect(self, members: list[Any], features: Any, n_jobs: int | None) -> Members: ...
+
+
+class _TreeLearner(Learner):
+    def __init__(self, template: Any, data: TrainingSet, n_features: int, has_trend: bool) -> None:
+        super().__init__(template, data.matrix)
+        outputs, self.sources = data.targets.outputs, data.bootstrap.sources
+        self.n_features = n_features
+        self.shape = Shape(
+            data.schema.n_features, outputs.count, outputs.n_classes,
+            bool(data.coarsened.any()), bool(data.schema.subsets),
+        )  # fmt: skip
+        self.y = data.targets.numbers[self.sources]
+        self.factors = None
+        if getattr(template, "class_weight", None) is not None:
+            self.factors = class_factors(template.class_weight, data.targets, None)[self.sources]
+
+        self.shared, self.shared_items = NO_VALUES, np.full(len(self.y), -1, np.int32)
+        if outputs.count == 1 and outputs.classes:
+            self.shared_items = self.y[:, 0].astype(np.int32)
+        elif outputs.count == 1 and not has_trend and self._has_pure_leaves():
+            self.shared_items = data.target_ranks[0, data.kept_sources] - 1
+            self.shared = np.empty(self.shared_items.max() + 1)
+            self.shared[self.shared_items] = self.y[:, 0]
+
+    def _has_pure_leaves(self) -> bool:
+        """Otherwise a table of all targets would be larger than the trees that use it."""
+        tree, enough = self.template, len(self.y) / 8
+        is_deep = 2 ** min(tree.max_depth or 64, 64) >= enough and (tree.max_leaf_nodes or enough) >= enough
+        return is_deep and tree.min_samples_leaf == 1
+
+    def _weigh(self, weights: np.ndarray) -> np.ndarray:
+        if self.factors is None:
+            return weights
+        if not np.dot(weights, self.factors) > 0:
+            raise ValueError("The tree's class_weight gives every row of a bag a weight of zero.")
+        return weights * self.factors
+
+    def with_max_features(self, max_features: int) -> "_TreeLearner":
+        other = copy.copy(self)
+        other.template = clone(self.template).set_params(max_features=max_features)
+        return other
+
+    def predict(self, member: PackedTree, features: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
+        return member.predict(self.shape, self.X, rows, hard)
+
+    def collect(self, members: list[Any], features: Any, n_jobs: int | None) -> Members:
+        return TreeMembers(self.template, features, join_trees(members, self.shape, n_jobs))
+
+
+def _unit_scale(y: np.ndarray) -> float:
+    """A power of two near the largest target, if squares of targets could leave float64."""
+    largest = abs(y).max()
+    return 1.0 if 1e-50 < largest < 1e50 else float(np.ldexp(1.0, np.frexp(largest)[1] - 1))
+
+
+class FastLearner(_TreeLearner):
+    engine = "fast"
+
+    def __init__(self, template: Any, data: TrainingSet, n_features: int, has_trend: bool) -> None:
+        super().__init__(template, data, n_features, has_trend)
+        assert data.ranks is not None
+        self.table = build_rank_table(data.ranks, data.kept_sources)
+        self.subset_sizes = data.schema.subset_sizes
+        self.scale = _unit_scale(self.y)
+        n_tried = min(features_per_split(template.max_features, n_features), n_features)
+        depth = min(np.log2(len(self.y) + 1), template.max_depth or np.inf)
+        self.seconds = 20e-6 + 3e-9 * len(self.y) * depth * (n_tried + 4)
+        self._idle: list[tuple[FastGrower, Bag]] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_idle": []}
+
+    def _new_grower(self) -> tuple[FastGrower, Bag]:
+        """With the parts of a bag that all trees share."""
+        rules = growing_rules(self.template, self.shape, len(self.y), self.n_features)
+        grower = FastGrower(
+            self.X, self.sources, self.table, self.shape, rules, self.template.criterion,
+            int(self.subset_sizes.max()),
+        )  # fmt: skip
+        parts = (
+            NO_VALUES, self.y.T / self.scale, self.shared_items,
+            np.arange(self.shape.n_features, dtype=np.int32), (self.subset_sizes > 0).view(np.uint8),
+        )  # fmt: skip
+        return grower, Bag._make([*map(read_only, parts), 0])
+
+    def learn(self, weights: np.ndarray, features: Any, seed: int, residuals: np.ndarray | None) -> PackedTree:
+        try:
+            grower, common = self._idle.pop()
+        except IndexError:
+            grower, common = self._new_grower()
+        # The complement names another stream than the one that drew the rows.
+        bag = common._replace(weights=read_only(self._weigh(weights)), seed=~seed)
+        if features is not None:
+            bag = bag._replace(features=read_only(features))
+        if residuals is not None:
+            bag = bag._replace(targets=read_only(residuals.T / self.scale))
+        tree = grower.grow(bag, self.shared, self.scale)
+        self._idle.append((grower, common))
+        max_leaves = self.template.max_leaf_nodes
+        if max_leaves is not None and len(tree.leaf_rows) > max_leaves:
+            pruned = keep_best_splits(unpack_tree(tree, self.shape), max_leaves)
+            return pack_tree(pruned, self.shape, self.shared)
+        return tree
+
+
+class NativeLearner(_TreeLearner):
+    def __init__(self, template: Any, data: TrainingSet, n_features: int, has_trend: bool) -> None:
+        super().__init__(template, data, n_features, has_trend)
+        if template.criterion == "poisson" and (has_trend or self.y.min() < 0):
+            raise ValueError(
+                "Some value(s) of y, or of its residual from a trend, are negative "
+                "which is not allowed for Poisson regression."
+            )
+        if template.criterion == "poisson" and not self.y.any():
+            raise ValueError("Sum of y is not strictly positive which is necessary for Poisson regression.")
+        self.columns = scale_columns(data.matrix[self.sources], data.coarsened)
+        self.targets = scale_targets(self.y, template.criterion)
+
+    def learn(self, weights: np.ndarray, features: Any, seed: int, residuals: np.ndarray | None) -> PackedTree:
+        template = self.template
+        if self.factors is not None:
+            template = clone(template).set_params(class_weight=None)
+        targets = self.targets if residuals is None else scale_targets(residuals, template.criterion)
+        tree = fit_native_tree(
+            template, self.columns, targets, self._weigh(weights), features, seed, self.shape, self.shared
+        )
+        return pack_tree(tree, self.shape, self.shared)
+
+
+class OtherLearner(Learner):
+    """Gives each member its bag's rows of the caller's own X and labels, and no others."""
+
+    def __init__(self, template: Any, data: TrainingSet, X: Any) -> None:
+        super().__init__(template, X)
+        self.sources, self.outputs = data.bootstrap.sources, data.targets.outputs
+        self.y = data.targets.given[self.sources]
+        self._takes_weights = has_fit_parameter(template, "sample_weight")
+        self._seeded = sorted(name for name in template.get_params() if name.endswith("random_state"))
+
+    def learn(self, weights: np.ndarray, features: Any, seed: int, residuals: np.ndarray | None) -> Any:
+        draws = whole_draws(weights, seed)
+        rows = np.flatnonzero(draws) if self._takes_weights else np.repeat(np.arange(len(draws)), draws)
+        y = self.y[rows] if residuals is None else residuals[rows].reshape(self.y[rows].shape)
+        member = clone(self.template)
+        member.set_params(**{name: (seed + i) % 2**31 for i, name in enumerate(self._seeded)})
+        if self.outputs.classes and np.all(y == y[0]):
+            member = DummyClassifier()  # many classifiers refuse a single class
+        X = take_columns(_safe_indexing(self.X, self.sources[rows]), features)
+        member.fit(X, y, **({"sample_weight": draws[rows]} if self._takes_weights else {}))
+        return member
+
+    def predict(self, member: Any, features: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
+        return OtherMembers.values_of(member, take_columns(_safe_indexing(self.X, rows), features), self.outputs, hard)
+
+    def collect(self, members: list[Any], features: Any, n_jobs: int | None) -> Members:
+        return OtherMembers(self.template, features, members, self.outputs)

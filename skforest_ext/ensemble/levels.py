@@ -1,0 +1,86 @@
+"""What a column of text or categories is, and which of its levels a value means."""
+
+import re
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from skforest_ext.ensemble.columns import NUMBER, Column, is_opaque, parse
+
+MAX_LEVELS = 65_535
+# Text is an id or free text if nearly every row differs, among enough rows to tell.
+_ID_SHARE, _ID_MIN_ROWS = 0.8, 30
+# Text is numbers if nearly every row is one, however written: 1,5 or 1 200 or $3 or 7%.
+_NUMBER_SHARE = 0.9
+_WRITTEN_NUMBER = re.compile(r"\s*[-+]?[$€£]?\s*[.,]?\d[\d.,' ]*([eE][-+]?\d+)?\s*[%€]?\s*")
+
+
+def as_level(value: Any) -> str | int | float | bool:
+    """A plain value, which any file format can hold."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if type(value) in (str, int, float, bool) else str(value)
+
+
+def sort_levels(levels: Any) -> list[Any]:
+    return sorted(set(levels), key=lambda level: (isinstance(level, str), level))
+
+
+def kind_of_values(column: Column, name: str) -> str | None:
+    """The kind of numbers or times that untyped values are; None if they are levels."""
+    values = column.distinct or []
+    if any(map(is_opaque, values)):
+        raise TypeError(f"Column {name} holds lists or dicts: each argument must be a string or a number.")
+    counts = np.bincount(column.numbers[column.numbers >= 0], minlength=len(values))
+    is_text = np.array([isinstance(value, str) for value in values], bool)
+    is_written = np.array([bool(_WRITTEN_NUMBER.fullmatch(str(value))) for value in values], bool)
+    if is_text.any() and counts[is_written].sum() >= _NUMBER_SHARE * counts.sum():
+        odd = [value for value in values if parse(value) is None] or values
+        raise ValueError(
+            f"Column {name} holds numbers as text, such as {odd[0]!r}. Convert it to numbers, or, "
+            "if they are labels, make it a category or list it in categorical_features."
+        )
+    if not values:
+        return NUMBER
+    if parse(values[0]) is not None:
+        kinds = {parsed and parsed[0] for parsed in map(parse, values)}
+        if len(kinds) == 1:
+            return kinds.pop()
+    if counts.sum() >= _ID_MIN_ROWS and len(values) > _ID_SHARE * counts.sum():
+        raise ValueError(
+            f"Column {name} looks like an id or free text: {len(values)} distinct values in "
+            f"{counts.sum()} rows. Drop or encode it, or make it a category to use it as it is."
+        )
+    return None
+
+
+def _spelling(level: Any) -> Any:
+    """What stays the same when a value is retyped or read back from CSV."""
+    parsed = parse(level)
+    return parsed if parsed is not None and parsed[1] == parsed[1] else str(level).strip().casefold()
+
+
+class Levels:
+    """The levels of one feature, in the order of their codes."""
+
+    def __init__(self, values: list[Any]) -> None:
+        self.values = values
+        self._codes = {value: code for code, value in enumerate(values)}
+
+    @cached_property
+    def _by_spelling(self) -> dict[Any, list[int]]:
+        codes: dict[Any, list[int]] = {}
+        for code, value in enumerate(self.values):
+            codes.setdefault(_spelling(value), []).append(code)
+        return codes
+
+    def code(self, value: Any, name: str) -> float:
+        """NaN for a level that training never saw."""
+        value = as_level(value)
+        if value in self._codes:
+            return self._codes[value]
+        codes = self._by_spelling.get(_spelling(value), [])
+        if len(codes) > 1:
+            candidates = " or ".join(repr(self.values[code]) for code in codes)
+            raise ValueError(f"Column {name} has {value!r}, which could be {candidates}.")
+        return codes[0] if codes else np.nan

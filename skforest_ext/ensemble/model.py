@@ -1,0 +1,85 @@
+"""A fitted model: all that `fit` learns, in one object that is replaced whole or not at all."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import _safe_indexing
+
+from skforest_ext.ensemble.bootstrap import Sampler
+from skforest_ext.ensemble.members import Members, TreeMembers
+from skforest_ext.ensemble.oob import OutOfBag
+from skforest_ext.ensemble.schema import Schema
+from skforest_ext.ensemble.targets import Outputs
+from skforest_ext.ensemble.training_set import cast_matrix
+from skforest_ext.ensemble.trend import LinearModel, average_trends
+
+
+@dataclass(frozen=True, eq=False)
+class Bags:
+    """How to draw every member's bag again, and how to recognise the training data."""
+
+    sampler: Sampler
+    seeds: np.ndarray
+    weights: np.ndarray | None  # `sample_weight`
+    is_grouped: bool
+    fingerprint: int
+    bag_fingerprint: int
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    schema: Schema
+    outputs: Outputs
+    members: Members
+    engine: str
+    hard: bool
+    needs_float64: bool
+    trends: np.ndarray | None = None
+    n_copies: int = 0
+    bags: Bags | None = None
+    oob: OutOfBag | None = None
+    oob_scoring: Any = None
+    why_no_oob: str = ""
+
+    def __len__(self) -> int:
+        return len(self.members.fitted)
+
+    @cached_property
+    def _mean_trend(self) -> LinearModel:
+        assert self.trends is not None
+        return average_trends(self.trends)
+
+    def read(self, X: Any, owner: str) -> Any:
+        """X as the members take it."""
+        if isinstance(self.members, TreeMembers):
+            return self.schema.encode(X, owner)
+        return self.schema.align(X, owner)
+
+    def prepare(self, X: Any, owner: str) -> Any:
+        """As `read`, and converted once and for all, for members that are asked one by one."""
+        X = self.read(X, owner)
+        return cast_matrix(X, self.needs_float64) if isinstance(self.members, TreeMembers) else X
+
+    def numbers(self, X: Any) -> np.ndarray:
+        """What `read` returned, as a trend takes it."""
+        if not isinstance(self.members, TreeMembers):
+            X = self.schema.encode(X, "the trend")
+        return cast_matrix(X.toarray() if sparse.issparse(X) else X, self.needs_float64)
+
+    def predict(self, X: Any, n_jobs: int | None) -> np.ndarray:
+        """The members' mean for what `read` returned, as `(n_rows, outputs.width)`."""
+        values = self.members.predict(X, self.hard, n_jobs)
+        if self.trends is not None:
+            values += self._mean_trend.predict(self.numbers(X))
+        return values
+
+    def predict_member(self, number: int, X: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
+        """One member's values for some rows of what `prepare` returned."""
+        values = self.members.predict_one(number, X, rows, hard)
+        if self.trends is not None:
+            trend = average_trends(self.trends[number : number + 1])
+            values += trend.predict(self.numbers(_safe_indexing(X, rows)))
+        return values

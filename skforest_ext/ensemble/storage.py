@@ -1,0 +1,159 @@
+"""A fitted model as plain dicts, lists and arrays, which outlive any release's classes.
+
+docs/stored-models.md describes the format. A change to it needs a new `FORMAT_VERSION` and a
+migration from the old one.
+"""
+
+import zlib
+from typing import Any
+
+import numpy as np
+
+from skforest_ext.ensemble.bootstrap import Sampler
+from skforest_ext.ensemble.members import Members, OtherMembers, TreeMembers
+from skforest_ext.ensemble.model import Bags, Model
+from skforest_ext.ensemble.oob import OutOfBag
+from skforest_ext.ensemble.schema import Schema
+from skforest_ext.ensemble.targets import Outputs
+from skforest_ext.ensemble.templates import tree_from_state, tree_to_state
+from skforest_ext.trees.codec import expand, forest_from_state, forest_to_state, require, squeeze
+
+FORMAT_VERSION = 1
+_OOB_ARRAYS = ("values", "counts", "residuals", "spreads")
+
+
+def _checksum(part: Any, total: int = 0) -> int:
+    if isinstance(part, dict):
+        return _checksum([[key, part[key]] for key in sorted(part)], total)
+    if isinstance(part, list):
+        total = zlib.crc32(b"[", total)
+        for item in part:
+            total = _checksum(item, total)
+        return total
+    if isinstance(part, np.ndarray):
+        total = zlib.crc32(f"{part.dtype.str}{part.shape}".encode(), total)
+        return zlib.crc32(part.ravel().view(np.uint8).data, total)
+    return zlib.crc32(ascii(part).encode(), total)
+
+
+def _squeezed(array: np.ndarray | None) -> Any:
+    return None if array is None else squeeze(array)
+
+
+def _expanded(stored: Any) -> Any:
+    return None if stored is None else expand(stored)
+
+
+def _bags_to_state(bags: Bags) -> dict[str, Any]:
+    sampler = bags.sampler
+    return {
+        "row_units": squeeze(sampler.row_units),
+        "unit_weights": _squeezed(sampler.unit_weights),
+        "sizes": [sampler.n_units, sampler.n_draws],
+        "replace": bool(sampler.replace),
+        "seeds": bags.seeds,
+        "weights": _squeezed(bags.weights),
+        "is_grouped": bags.is_grouped,
+        "fingerprints": [bags.fingerprint, bags.bag_fingerprint],
+    }
+
+
+def _bags_from_state(state: dict[str, Any]) -> Bags:
+    (n_units, n_draws), row_units = state["sizes"], expand(state["row_units"])
+    unit_weights = _expanded(state["unit_weights"])
+    require(0 <= row_units.min() <= row_units.max() <= n_units <= len(row_units) and n_units > 0)
+    require(0 < n_draws <= (2**31 if state["replace"] else n_units))
+    if unit_weights is not None:
+        require(unit_weights.shape == (n_units,) and unit_weights.min() > 0 and np.isfinite(unit_weights.sum()))
+    sampler = Sampler(row_units, n_units, unit_weights, n_draws, state["replace"])
+    fingerprint, bag_fingerprint = state["fingerprints"]
+    return Bags(
+        sampler, expand(state["seeds"]), _expanded(state["weights"]), state["is_grouped"],
+        fingerprint, bag_fingerprint,
+    )  # fmt: skip
+
+
+def _labels_to_state(labels: np.ndarray) -> Any:
+    if labels.dtype != object:
+        return labels
+    return [label.item() if isinstance(label, np.generic) else label for label in labels.tolist()]
+
+
+def model_to_state(model: Model) -> dict[str, Any]:
+    schema, members, classes = model.schema, model.members, model.outputs.classes
+    are_trees = isinstance(members, TreeMembers)
+    checked = {
+        "n_features": schema.n_features,
+        "names": schema.names,
+        "kinds": [[column, kind, schema.levels.get(column)] for column, kind in schema.kinds.items()],
+        "subsets": schema.subsets,
+        "n_outputs": model.outputs.count,
+        "classes": classes and [_labels_to_state(labels) for labels in classes],
+        "forest": forest_to_state(members.fitted) if isinstance(members, TreeMembers) else None,
+        "features": members.features,
+        "engine": model.engine,
+        "hard": model.hard,
+        "needs_float64": model.needs_float64,
+        "trends": model.trends,
+        "n_copies": model.n_copies,
+        "bags": model.bags and _bags_to_state(model.bags),
+        "oob": model.oob and {name: _squeezed(getattr(model.oob, name)) for name in _OOB_ARRAYS},
+        "why_no_oob": model.why_no_oob,
+    }
+    return {
+        "format": FORMAT_VERSION,
+        "checked": checked,
+        "checksum": _checksum(checked),
+        # The user's own objects, which only their own classes can vouch for.
+        "template": tree_to_state(members.template) if are_trees else members.template,
+        "estimators": None if are_trees else members.fitted,
+        "oob_score": model.oob and model.oob.score,
+        "oob_scoring": model.oob_scoring,
+    }
+
+
+def _read_model(state: dict[str, Any]) -> Model:
+    parts = state["checked"]
+    if _checksum(parts) != state["checksum"]:
+        raise ValueError("The stored model is damaged: its checksum does not match.")
+    schema = Schema(
+        parts["n_features"],
+        parts["names"],
+        {column: kind for column, kind, _ in parts["kinds"]},
+        {column: levels for column, _, levels in parts["kinds"] if levels is not None},
+        parts["subsets"],
+    )
+    classes = parts["classes"] and [
+        np.array(labels, object if isinstance(labels, list) else None) for labels in parts["classes"]
+    ]
+    outputs, trends = Outputs(parts["n_outputs"], classes), _expanded(parts["trends"])
+    features = parts["features"] and [expand(own) for own in parts["features"]]
+    members: Members
+    if parts["forest"] is None:
+        members = OtherMembers(state["template"], features, state["estimators"], outputs)
+    else:
+        forest = forest_from_state(parts["forest"])
+        expected = schema.n_features, outputs.count, outputs.n_classes, parts["needs_float64"], bool(schema.subsets)
+        require(forest.shape == expected)
+        members = TreeMembers(tree_from_state(state["template"]), features, forest)
+    require(trends is None or trends.shape == (len(members.fitted), schema.n_features, 1 + outputs.count))
+    oob = parts["oob"] and OutOfBag(
+        score=state["oob_score"], **{name: _expanded(parts["oob"][name]) for name in _OOB_ARRAYS}
+    )
+    return Model(
+        schema, outputs, members, parts["engine"], parts["hard"], parts["needs_float64"], trends,
+        parts["n_copies"], parts["bags"] and _bags_from_state(parts["bags"]), oob,
+        state["oob_scoring"], parts["why_no_oob"],
+    )  # fmt: skip
+
+
+def model_from_state(state: Any) -> Model:
+    try:
+        if state["format"] > FORMAT_VERSION:
+            raise ValueError(
+                f"The stored model has format {state['format']}, but this skforest_ext reads up to "
+                f"{FORMAT_VERSION}. Upgrade skforest_ext to load it."
+            )
+        return _read_model(state)
+    except (KeyError, IndexError, TypeError, AttributeError) as error:
+        raise ValueError(f"The stored model is damaged: {error!r}") from error

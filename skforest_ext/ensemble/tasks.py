@@ -1,0 +1,83 @@
+"""What classifiers and regressors each add to the base class."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import check_scalar
+from sklearn.utils._param_validation import StrOptions
+
+from skforest_ext.ensemble.base import BaseOOBEnsemble
+from skforest_ext.ensemble.intervals import predict_intervals
+
+CLASSIFIER_CONSTRAINTS = {"voting": [StrOptions({"soft", "hard"})]}
+REGRESSOR_CONSTRAINTS = {"trend": [None, StrOptions({"linear"})]}
+
+
+class BaseOOBClassifier(ClassifierMixin, BaseOOBEnsemble):
+    def predict_proba(self, X: Any) -> Any:
+        """The members' mean probabilities or, with hard voting, their shares of the votes.
+
+        The columns follow `classes_`. With several outputs, a list with an array for each.
+        """
+        outputs = self._fitted.outputs
+        return outputs.one_or_all(outputs.shares(self._values(X)))
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of `predict_proba`."""
+        outputs = self._fitted.outputs
+        with np.errstate(divide="ignore"):
+            return outputs.one_or_all(outputs.shares(np.log(self._values(X))))
+
+    @property
+    def classes_(self) -> Any:
+        """The sorted labels; with several outputs, a list of them."""
+        outputs = self._fitted.outputs
+        return outputs.one_or_all([labels.copy() for labels in outputs.classes or []])
+
+    @property
+    def n_classes_(self) -> Any:
+        """The number of classes; with several outputs, a list of numbers."""
+        outputs = self._fitted.outputs
+        return outputs.one_or_all([len(labels) for labels in outputs.classes or []])
+
+    @property
+    def oob_decision_function_(self) -> np.ndarray:
+        """Each training row's probabilities by the members that did not see it, or NaN.
+
+        Its shape is `(n_samples, n_classes)` or `(n_samples, n_classes, n_outputs)`.
+        """
+        values, n_outputs = self._oob.values.copy(), self.n_outputs_
+        return values if n_outputs == 1 else values.reshape(len(values), n_outputs, -1).swapaxes(1, 2)
+
+
+class BaseOOBRegressor(RegressorMixin, BaseOOBEnsemble):
+    def predict_interval(self, X: Any, confidence: float = 0.9) -> np.ndarray:
+        """Bounds that hold a new target with probability `confidence`.
+
+        They are calibrated on out-of-bag residuals, and wider where the members disagree.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows to predict.
+        confidence : float, default=0.9
+            Between 0 and 1.
+
+        Returns
+        -------
+        bounds : ndarray of shape (n_samples, 2) or (n_samples, n_outputs, 2)
+            The lower and the upper bound.
+        """
+        check_scalar(confidence, "confidence", Real, min_val=0, max_val=1, include_boundaries="neither")
+        model = self._fitted
+        if model.oob is None:
+            raise ValueError(f"predict_interval needs out-of-bag residuals, but {model.why_no_oob}.")
+        bounds = predict_intervals(model, model.read(X, type(self).__name__), confidence, self.n_jobs)
+        return bounds[:, 0] if self.n_outputs_ == 1 else bounds
+
+    @property
+    def oob_prediction_(self) -> np.ndarray:
+        """Each training row's prediction by the members that did not see it, or NaN."""
+        return self._fitted.outputs.predicted(self._oob.values.copy())

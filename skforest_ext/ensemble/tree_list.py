@@ -1,0 +1,162 @@
+"""`estimators_`: a model's members, with packed trees rebuilt as scikit-learn's on access."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from skforest_ext.ensemble.combine import merge_models, select_members, without_bags
+from skforest_ext.ensemble.members import TreeMembers
+from skforest_ext.ensemble.model import Model
+from skforest_ext.ensemble.schema import Schema
+from skforest_ext.ensemble.targets import Outputs
+from skforest_ext.ensemble.templates import features_per_split
+from skforest_ext.trees import bridge
+from skforest_ext.trees.native import spread_classes
+from skforest_ext.trees.packed import NO_VALUES, PackedForest, Shape, join_trees
+from skforest_ext.trees.unpacked import pack_tree
+
+WHY_ASSIGNED = "its estimators_ were assigned"
+
+
+def check_sklearn_holds(schema: Schema) -> None:
+    for column in schema.subsets:
+        if not bridge.HOLDS_SUBSETS or len(schema.levels[column]) > bridge.MAX_SKLEARN_LEVELS:
+            limit = f"past {bridge.MAX_SKLEARN_LEVELS} levels" if bridge.HOLDS_SUBSETS else "before 1.10"
+            raise ValueError(
+                f"Column {schema.label(column)} has subset splits, which scikit-learn's trees cannot "
+                f"hold {limit}. Fit with categorical_features=None to use its levels as ordered codes."
+            )
+
+
+def table_of_levels(schema: Schema, columns: Sequence[int], named: bool) -> Any:
+    """A small table with every level in it, from which scikit-learn learns our codes."""
+    n_rows = int(schema.subset_sizes.max())
+    values = [
+        (schema.levels[column] * n_rows)[:n_rows] if column in schema.subsets else [0.0] * n_rows
+        for column in columns
+    ]
+    backend = nw.dependencies.get_pandas() or nw.dependencies.get_polars()
+    if named and schema.names and backend:
+        return backend.DataFrame(dict(zip(schema.names, values, strict=True)))
+    return np.array(values, object).T
+
+
+def rebuild_tree(model: Model, number: int) -> Any:
+    members, schema = model.members, model.schema
+    assert isinstance(members, TreeMembers)
+    check_sklearn_holds(schema)
+    tree, columns = members.unpacked(number), np.arange(schema.n_features)
+    if members.features:
+        columns, places = members.features[number], np.zeros(schema.n_features, np.int64)
+        places[columns] = np.arange(len(columns))
+        tree = tree._replace(features=places[tree.features])
+    template = clone(members.template)
+    if tree.criterion != "custom":
+        template.criterion = tree.criterion
+    if model.bags is not None:
+        template.random_state = int(model.bags.seeds[number]) % 2**32
+    estimator = bridge.to_sklearn_tree(
+        tree, template, members.fitted.shape, [*map(len, model.outputs.classes or [])],
+        schema.subset_sizes[columns], features_per_split(template.max_features, len(columns)),
+    )  # fmt: skip
+    if schema.subset_sizes[columns].any():
+        bridge.teach_levels(estimator, table_of_levels(schema, columns.tolist(), named=False))
+    return estimator
+
+
+def _class_columns(estimator: Any, outputs: Outputs) -> list[np.ndarray]:
+    """A forest's tree numbers its classes; a tree fitted alone has the labels themselves."""
+    columns = []
+    known = estimator.classes_ if outputs.count > 1 else [estimator.classes_]
+    for own, classes in zip(known, outputs.classes or [], strict=True):
+        if own.tolist() == list(range(len(classes))):
+            columns.append(np.arange(len(classes)))
+        elif set(own.tolist()) <= set(classes.tolist()):
+            columns.append(np.searchsorted(classes, own))
+        else:
+            raise ValueError(f"A tree has the classes {own}, but the ensemble has {classes}.")
+    return columns
+
+
+def pack_sklearn_trees(
+    estimators: Sequence[Any], schema: Schema, outputs: Outputs, needs_float64: bool,
+    features: list[np.ndarray] | None = None,
+) -> PackedForest:  # fmt: skip
+    shape = Shape(schema.n_features, outputs.count, outputs.n_classes, needs_float64, bool(schema.subsets))
+    trees = []
+    for number, estimator in enumerate(estimators):
+        if not bridge.is_plain_tree(estimator):
+            raise ValueError(f"Only scikit-learn's own trees can be packed, not {type(estimator).__name__}.")
+        check_is_fitted(estimator)
+        columns = np.arange(schema.n_features) if features is None else features[number]
+        found = (estimator.n_features_in_, estimator.n_outputs_, hasattr(estimator, "classes_"))
+        if found != (len(columns), outputs.count, outputs.classes is not None):
+            raise ValueError("A tree differs from the ensemble in its features, its outputs or its task.")
+        tree = bridge.from_sklearn_tree(estimator, schema.subset_sizes[columns] if schema.subsets else None)
+        tree = tree._replace(features=columns[np.maximum(tree.features, 0)])
+        if outputs.classes:
+            tree = tree._replace(values=spread_classes(tree.values, _class_columns(estimator, outputs), shape))
+        trees.append(tree)
+    shared = NO_VALUES
+    if shape.width == 1 and not shape.n_classes:
+        shared = np.unique(np.concatenate([t.values[(t.left < 0) & (t.impurities == 0), 0] for t in trees]))
+    return join_trees([pack_tree(tree, shape, shared) for tree in trees], shape)
+
+
+class MemberList(Sequence[Any]):
+    """A read-only list. Slices and sums of it can be assigned back to `estimators_`."""
+
+    def __init__(self, model: Model, numbers: Sequence[int] | None = None) -> None:
+        self._model = model
+        self._numbers = range(len(model)) if numbers is None else numbers
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return MemberList(self._model, self._numbers[index])
+        if np.ndim(index):
+            return MemberList(self._model, np.array(self._numbers)[index].tolist())
+        if isinstance(self._model.members, TreeMembers):
+            return rebuild_tree(self._model, self._numbers[index])
+        return self._model.members.fitted[self._numbers[index]]
+
+    def __add__(self, other: Any) -> "MemberList":
+        own = self.as_model()
+        return MemberList(merge_models([own, model_with_members(own, other)], WHY_ASSIGNED))
+
+    def __radd__(self, other: list[Any]) -> list[Any]:
+        return other + list(self)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} fitted {type(self._model.members.template).__name__}>"
+
+    def as_model(self) -> Model:
+        return select_members(self._model, self._numbers, WHY_ASSIGNED)
+
+
+def model_with_members(model: Model, estimators: Any) -> Model:
+    """A model like `model`, but of `estimators`."""
+    if isinstance(estimators, MemberList):
+        other = estimators.as_model()
+        if (other.outputs.classes is None) != (model.outputs.classes is None):
+            raise ValueError("A classifier's and a regressor's members cannot be exchanged.")
+        return dataclasses.replace(other, hard=model.hard)
+    estimators = list(estimators)
+    if not estimators:
+        raise ValueError("An ensemble needs at least one member.")
+    if model.members.features or model.trends is not None:
+        raise ValueError(
+            "Each member has its own features or trend, which a plain list loses. "
+            "Assign a slice of estimators_, or estimators_[list_of_numbers]."
+        )
+    fitted: Any = estimators
+    if isinstance(model.members, TreeMembers):
+        fitted = pack_sklearn_trees(estimators, model.schema, model.outputs, model.needs_float64)
+    return without_bags(model, WHY_ASSIGNED, members=dataclasses.replace(model.members, fitted=fitted))

@@ -1,0 +1,1 @@
+"""Why a forest works: convergence, strength and correlation, variance, importance."""

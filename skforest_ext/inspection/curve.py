@@ -1,0 +1,69 @@
+"""The out-of-bag score against the number of members."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skforest_ext.ensemble.oob import Tally
+from skforest_ext.inspection.replay import Replay
+from skforest_ext.results import Result, plain_text, plot_text
+from skforest_ext.scoring import as_scorer, scorer_parts
+
+# Before then, many rows have no out-of-bag member, and the score is far from where it ends.
+_FIRST_SHOWN = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OOBCurve(Result):
+    """`scores[i]` is the out-of-bag score of the first `n_trees[i]` members."""
+
+    n_trees: np.ndarray
+    scores: np.ndarray
+    metric: str
+
+    def _title(self) -> str:
+        return f"Out-of-bag {self.metric} by number of trees"
+
+    def _columns(self) -> dict[str, Any]:
+        return {"n_trees": self.n_trees, "score": self.scores}
+
+    def _draw(self, ax: Any, **options: Any) -> None:
+        shown = slice(_FIRST_SHOWN - 1 if len(self.scores) > 4 * _FIRST_SHOWN else 0, None)
+        (line,) = ax.plot(self.n_trees[shown], self.scores[shown], **options)
+        end = self.n_trees[-1], self.scores[-1]
+        ax.annotate(plain_text(end[1]), end, (4, 0), textcoords="offset points", va="center", color=line.get_color())
+        ax.set(xlabel="trees", ylabel=f"out-of-bag {plot_text(self.metric)}")
+        ax.margins(x=0.1)
+        ax.set_xlim(left=0)
+        ax.grid(alpha=0.3)
+
+
+def oob_curve(model: Any, X: Any, y: Any, scoring: Any = None) -> OOBCurve:
+    """The out-of-bag score after each member, without fitting again.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        One of this package's four.
+    X, y : array-like
+        Its training data.
+    scoring : str, scorer or metric, default=None
+        As `oob_score`. None is the one that the model was fitted with.
+
+    Returns
+    -------
+    curve : OOBCurve
+        With `n_trees` and `scores`.
+    """
+    replay = Replay(model, X, y)
+    scoring = replay.model.oob_scoring if scoring is None else scoring
+    scorer, name = None, "accuracy" if replay.model.outputs.classes else "R2"
+    if scoring is not None:
+        scorer = as_scorer(scoring)
+        name = scoring if isinstance(scoring, str) else getattr(scorer_parts(scorer).function, "__name__", "score")
+    tally, scores = Tally(replay.targets, replay.weights), []
+    for rows, values in replay.predictions(replay.model.hard):
+        tally.add(rows, values)
+        scores.append(tally.score(scorer))
+    return OOBCurve(np.arange(1, len(scores) + 1), np.array(scores, np.float64), name)

@@ -1,0 +1,68 @@
+"""A fitted model with its training data again, from which to redo its out-of-bag predictions."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from skforest_ext.ensemble.base import BaseOOBEnsemble
+from skforest_ext.ensemble.content import checksum, content_matrix
+from skforest_ext.ensemble.members import TreeMembers
+from skforest_ext.ensemble.targets import read_targets
+from skforest_ext.ensemble.training_set import cast_matrix, hash_rows
+from skforest_ext.parallel import count_threads, stream_in_threads
+
+Result = TypeVar("Result")
+_SECONDS_PER_ROW = 20e-9
+
+
+def check_is_ours(estimator: Any) -> None:
+    if not isinstance(estimator, BaseOOBEnsemble):
+        raise TypeError(
+            f"This takes a skforest_ext estimator, not {type(estimator).__name__}. Of a Pipeline, "
+            "pass pipeline[-1] and pipeline[:-1].transform(X)."
+        )
+
+
+class Replay:
+    def __init__(self, estimator: Any, X: Any, y: Any) -> None:
+        check_is_ours(estimator)
+        self.model, owner = estimator._fitted, type(estimator).__name__
+        model = self.model
+        if model.bags is None:
+            raise ValueError(f"This {owner} does not know its out-of-bag rows: {model.why_no_oob}.")
+        self.bags, self.weights, self._n_jobs = model.bags, model.bags.weights, estimator.n_jobs
+        self.X = model.prepare(X, owner)
+        self.targets = read_targets(y, self.X.shape[0], model.outputs.classes is not None, owner)
+        matrix = self.X
+        if not isinstance(model.members, TreeMembers):
+            matrix = model.numbers(matrix) if model.trends is not None else cast_matrix(content_matrix(matrix), model.needs_float64)
+        if checksum(hash_rows(matrix, self.targets)) != self.bags.fingerprint:
+            raise ValueError("X and y must be the training data of this model, with the rows in the same order.")
+
+    def map_members(self, function: Callable[[int, np.ndarray], Result], n_passes: int = 1) -> Iterator[Result]:
+        """`function(number, out-of-bag rows)` for each member, in order."""
+        sampler = self.bags.sampler
+        if sampler.n_units == 1 or (not sampler.replace and sampler.n_draws == sampler.n_units):
+            raise ValueError("No row is out of bag, as with bootstrap=False on all rows.")
+
+        def call(number: int) -> Result:
+            return function(number, sampler.out_of_bag(sampler.draw(int(self.bags.seeds[number]))))
+
+        per_row = _SECONDS_PER_ROW * (1 if isinstance(self.model.members, TreeMembers) else 100)
+        seconds = per_row * n_passes * self.X.shape[0]
+        n_threads = count_threads(self._n_jobs, seconds * len(self.model)) if seconds > 3e-4 else 1
+        return stream_in_threads(call, range(len(self.model)), n_threads)
+
+    def predictions(self, hard: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each member's out-of-bag rows, and its values for them."""
+
+        def predict(number: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            if not len(rows):
+                return rows, np.empty((0, self.model.outputs.width))
+            return rows, self.model.predict_member(number, self.X, rows, hard)
+
+        return self.map_members(predict)
+
+    def weights_of(self, rows: np.ndarray) -> np.ndarray:
+        return np.ones(len(rows)) if self.weights is None else self.weights[rows]

@@ -1,0 +1,155 @@
+"""The variance of an ensemble's prediction, split into what more members remove and what stays.
+
+At a fixed x, B members have the variance `rho * sigma2 + (1 - rho) * sigma2 / B` over
+training sets. Resamples of the data stand in for those. With L members per refit, W the mean
+variance within a refit, and C the variance of the refits' means less W / L:
+`sigma2 = C + W` and `rho = C / sigma2`.
+"""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing, check_random_state, check_scalar, indexable
+
+from skforest_ext.inspection.replay import Replay, check_is_ours
+from skforest_ext.results import Result, plain_text
+
+_MEMBERS_PER_REFIT = 4
+_MAX_EVALUATED = 1000
+_TABLE_SIZES = (1, 3, 10, 30, 100, 300, 1000)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class VarianceDecomposition(Result):
+    """`sigma2` is one member's variance, and `rho` the correlation of two, over training sets."""
+
+    rho: float
+    sigma2: float
+
+    @property
+    def floor(self) -> float:
+        """The variance that no number of members removes."""
+        return self.rho * self.sigma2
+
+    def variance(self, n_trees: Any) -> Any:
+        """The variance of the mean of `n_trees` members."""
+        return self.floor + (self.sigma2 - self.floor) / np.asarray(n_trees, np.float64)[()]
+
+    def _title(self) -> str:
+        return f"rho {plain_text(self.rho)}, sigma2 {plain_text(self.sigma2)}, floor {plain_text(self.floor)}"
+
+    def _columns(self) -> dict[str, Any]:
+        return {"n_trees": list(_TABLE_SIZES), "variance": self.variance(_TABLE_SIZES)}
+
+    def _draw(self, ax: Any, **options: Any) -> None:
+        sizes = np.geomspace(1, _TABLE_SIZES[-1], 100)
+        (line,) = ax.plot(sizes, self.variance(sizes), **options)
+        label = f"floor {plain_text(self.floor)} (rho {self.rho:.3f})"
+        ax.axhline(self.floor, color=line.get_color(), linestyle=":", label=label)
+        ax.set(xscale="log", yscale="log" if self.floor > 0 else "linear", xlabel="trees", ylabel="variance of a prediction")
+        ax.set_xticks(_TABLE_SIZES, [*map(str, _TABLE_SIZES)])
+        ax.legend()
+
+
+def _resample_units(generator: Any, rows_by_unit: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of as many units as there are, and a new unit for each draw.
+
+    If a unit drawn twice were taken for a copy and merged, `rho` would be a quarter off.
+    """
+    drawn = generator.randint(len(sizes), size=len(sizes))
+    units, ends = np.repeat(np.arange(len(drawn)), sizes[drawn]), np.cumsum(sizes[drawn])
+    return rows_by_unit[np.cumsum(sizes)[drawn][units] - ends[units] + np.arange(len(units))], units
+
+
+def _member_values(refit: Any, X_eval: Any, classes: list[np.ndarray] | None) -> np.ndarray:
+    """As `(members, rows, columns)`, on all `classes` although the refit may lack some."""
+    model = refit._fitted
+    X_eval = model.prepare(X_eval, type(refit).__name__)
+    rows = np.arange(X_eval.shape[0], dtype=np.int32)
+    values = np.array([model.predict_member(number, X_eval, rows, model.hard) for number in range(len(model))])
+    if classes is None:
+        return values
+    shares = model.outputs.shares(values.reshape(-1, values.shape[2]))
+    spread = [own @ (known[:, None] == every) for own, known, every in zip(shares, model.outputs.classes, classes, strict=True)]
+    return np.hstack(spread).reshape(len(model), len(rows), -1)
+
+
+def variance_decomposition(
+    estimator: Any, X: Any, y: Any, X_eval: Any = None, random_state: Any = None, *,
+    sample_weight: Any = None, groups: Any = None, n_refits: int = 150,
+) -> VarianceDecomposition:  # fmt: skip
+    """Estimate `rho`, `sigma2` and the floor, by refitting small ensembles on resampled data.
+
+    For classifiers the variance is that of the probabilities, summed over the classes.
+
+    Parameters
+    ----------
+    estimator : estimator
+        One of this package's four. It is not changed. If it is fitted, X and y must be its
+        training data, and the weights and groups of that fit count.
+    X, y : array-like
+        The training data.
+    X_eval : array-like, default=None
+        The rows at which to measure. The default is up to 1,000 rows of X, each in the refits
+        that left it out.
+    random_state : int, RandomState or None, default=None
+        Fixes the resamples and the refits.
+    sample_weight, groups : array-like of shape (n_samples,), default=None
+        For an estimator that is not fitted.
+    n_refits : int, default=150
+        How many ensembles of four members to fit.
+
+    Returns
+    -------
+    decomposition : VarianceDecomposition
+    """
+    check_is_ours(estimator)
+    check_scalar(n_refits, "n_refits", Integral, min_val=10)
+    X, y = indexable(X, y)
+    generator, template = check_random_state(random_state), clone(estimator)
+    if not estimator.__sklearn_is_fitted__():
+        estimator = clone(estimator).set_params(n_estimators=1, oob_score=False, verbose=0)
+        estimator.fit(X, y, sample_weight=sample_weight, groups=groups)
+    elif sample_weight is not None or groups is not None:
+        raise ValueError("A fitted estimator brings its own sample_weight and groups.")
+    replay = Replay(estimator, X, y)
+    template.set_params(n_estimators=_MEMBERS_PER_REFIT, oob_score=False, warm_start=False, verbose=0)
+    if template.max_features == "oob":
+        template.set_params(max_features=estimator.max_features_)
+
+    # A row with its copies is one observation, and the weight that its copies gave it stays.
+    sampler, outputs, n_rows = replay.bags.sampler, replay.model.outputs, len(replay.targets.given)
+    weights = replay.weights_of(np.arange(n_rows))
+    kept = np.flatnonzero((sampler.row_units < sampler.n_units) & (weights > 0))
+    rows_by_unit, sizes = kept[np.argsort(sampler.row_units[kept], kind="stable")], np.bincount(sampler.row_units[kept])
+    evaluated = None
+    if X_eval is None:
+        evaluated = generator.permutation(kept)[:_MAX_EVALUATED]
+        X_eval = _safe_indexing(X, evaluated)
+
+    counts: Any = 0
+    within = first = sums = squares = np.zeros(1)
+    for refit in range(n_refits):
+        rows, units = _resample_units(generator, rows_by_unit, sizes)
+        template.set_params(random_state=generator.randint(2**31))
+        row_weights = weights[rows] * (1 if replay.bags.is_grouped else sizes[sampler.row_units[rows]])
+        template.fit(_safe_indexing(X, rows), replay.targets.given[rows], sample_weight=row_weights, groups=units)
+        values = _member_values(template, X_eval, outputs.classes)
+        counted = np.ones((values.shape[1], 1)) if evaluated is None else ~np.isin(evaluated, rows)[:, None]
+        first = first if refit else values.mean(axis=0)  # squares about it keep their precision
+        gaps = (values.mean(axis=0) - first) * counted
+        counts, sums, squares = counts + counted, sums + gaps, squares + gaps**2
+        within = within + values.var(axis=0, ddof=1) * counted
+
+    usable = counts[:, 0] > 1
+    if not usable.any():
+        raise ValueError("Too few rows or groups to leave any out of a resample: give X_eval.")
+    counts, sums, squares, within = (part[usable] for part in (counts, sums, squares, within))
+    by_row = [within / counts, (squares - sums**2 / counts) / (counts - 1)]
+    row_weights = None if evaluated is None else weights[evaluated][usable]
+    inside, between = np.average(np.sum(by_row, axis=2), axis=1, weights=row_weights) / outputs.count
+    common = max(between - inside / _MEMBERS_PER_REFIT, 0.0)
+    return VarianceDecomposition(float(common / (common + inside or 1.0)), float(common + inside))

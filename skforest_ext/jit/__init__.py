@@ -1,0 +1,1 @@
+"""What the kernels are written with: decorators, raw pointers, lanes, random numbers."""

@@ -1,0 +1,111 @@
+"""Raw pointers for kernels.
+
+Numba passes an array as seven words and tests each index for a negative value. A pointer
+is one word and indexes directly, so kernels compile sooner and run faster.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+Pointer: TypeAlias = Any
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A contiguous view that cannot be written, so one compiled kernel serves all inputs."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def _pointer_type(kind: Any) -> Any:
+    if not isinstance(kind, types.Array):
+        return kind
+    if kind.layout != "C":
+        raise TypeError(f"Kernels take C-contiguous arrays, not {kind}.")
+    return types.CPointer(kind.dtype)
+
+
+def _pointer_value(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if isinstance(kind, types.Array):
+        return context.make_array(kind)(context, builder, value).data
+    return value
+
+
+@intrinsic
+def pointer(_: Any, array: Any) -> Any:
+    """The address of an array's first item."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return _pointer_value(context, builder, array, args[0])
+
+    return _pointer_type(array)(array), generate
+
+
+@intrinsic
+def pointers(_: Any, fields: Any) -> Any:
+    """The same named tuple, with each array replaced by its address."""
+    kinds = [_pointer_type(kind) for kind in fields]
+    result = types.BaseTuple.from_types(kinds, fields.instance_class)
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        values = zip(fields, cgutils.unpack_tuple(builder, args[0]), strict=True)
+        addresses = [_pointer_value(context, builder, *field) for field in values]
+        return context.make_tuple(builder, result, addresses)
+
+    return result(fields), generate
+
+
+@intrinsic
+def skip(_: Any, address: Any, n_items: Any) -> Any:
+    """The address `n_items` further on."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.gep(args[0], [args[1]], inbounds=True)
+
+    return address(address, types.int64), generate
+
+
+@intrinsic
+def reinterpret(_: Any, address: Any, item: Any) -> Any:
+    """The same address as a pointer to `item`, such as `np.uint32`. It must be aligned."""
+    result = types.CPointer(item.instance_type)
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(result))
+
+    return result(address, item), generate
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Start to load the memory at `address` into the cache."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        read, keep, data = word(0), word(3), word(1)
+        builder.call(function, [builder.bitcast(args[0], cgutils.voidptr_t), read, keep, data])
+        return context.get_dummy_value()
+
+    return types.void(address), generate
+
+
+@intrinsic(prefer_literal=True)
+def scratch(_: Any, n_items: Any, item: Any) -> Any:
+    """Memory for a constant number of `item`s, aligned for lanes, until the caller returns."""
+    result = types.CPointer(item.instance_type)
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        kind = context.get_data_type(result.dtype)
+        with builder.goto_entry_block():
+            memory = builder.alloca(kind, n_items.literal_value)
+        memory.align = 64
+        return memory
+
+    return result(n_items, item), generate

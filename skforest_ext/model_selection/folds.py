@@ -1,0 +1,72 @@
+"""Fitting and predicting one fold of any scikit-learn estimator."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
+
+from skforest_ext.model_selection.metrics import Metric
+from skforest_ext.scoring import Predictions
+
+METHODS = ("predict", "predict_proba", "decision_function")
+
+
+def methods_for(metrics: list[Metric], estimator: Any) -> set[str]:
+    """The fewest of the estimator's methods that serve the metrics."""
+    methods = set()
+    for metric in metrics:
+        usable = [method for method in metric.methods or METHODS if hasattr(estimator, method)]
+        if not usable:
+            raise AttributeError(f"{metric.name} needs {' or '.join(metric.methods)}, which {type(estimator).__name__} lacks.")
+        methods.update(usable[:1] if metric.methods else usable)
+    return methods
+
+
+def methods_for_table(estimator: Any) -> set[str]:
+    """`predict`, and a classifier's probabilities or else its decisions."""
+    scores = [method for method in METHODS[1:] if is_classifier(estimator) and hasattr(estimator, method)]
+    return {"predict", *scores[:1]}
+
+
+def predict_with(estimator: Any, X: Any, methods: set[str]) -> Predictions:
+    predicted, probabilities, decisions = (
+        getattr(estimator, method)(X) if method in methods else None for method in METHODS
+    )
+    classes = estimator.classes_ if is_classifier(estimator) else None
+    return Predictions(None if predicted is None else np.asarray(predicted), classes, probabilities, decisions)
+
+
+def take_rows(estimator: Any, X: Any, rows: np.ndarray, train: np.ndarray) -> Any:
+    """Of a precomputed kernel or distance matrix, only the training rows' columns."""
+    X = _safe_indexing(X, rows)
+    return _safe_indexing(X, train, axis=1) if get_tags(estimator).input_tags.pairwise else X
+
+
+def final_step(estimator: Any) -> tuple[str, Any]:
+    """The prefix of its parameters, and the estimator at the end of any pipelines."""
+    prefix = ""
+    while isinstance(estimator, Pipeline):
+        name, estimator = estimator.steps[-1]
+        prefix += f"{name}__"
+    return prefix, estimator
+
+
+def fit_parameters(estimator: Any, sample_weight: Any, groups: Any) -> dict[str, Any]:
+    """Those of the two that the final step takes, named so that they reach it."""
+    prefix, final = final_step(estimator)
+    parameters = inspect.signature(final.fit).parameters
+    passes_on = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
+    is_routed = get_config()["enable_metadata_routing"]
+    takes_groups = "groups" in parameters or (passes_on and hasattr(final, "cv"))
+    if is_routed:
+        takes_groups = bool(get_routing_for_object(estimator).consumes("fit", ["groups"]))
+    given = {
+        "sample_weight": sample_weight if passes_on or "sample_weight" in parameters else None,
+        "groups": groups if takes_groups else None,
+    }
+    return {("" if is_routed else prefix) + name: value for name, value in given.items() if value is not None}

@@ -1,0 +1,144 @@
+"""From a data set, its splits and each fold's predictions to an `OOFTable`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import check_cv
+from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.parallel import Parallel, delayed
+
+from skforest_ext.checks import check_labels, check_weights, number_labels
+from skforest_ext.model_selection.folds import fit_parameters, methods_for_table, predict_with, take_rows
+from skforest_ext.model_selection.ids import Ids, some
+from skforest_ext.model_selection.table import OOFTable, Origin
+from skforest_ext.scoring import Predictions
+
+Split = tuple[np.ndarray, np.ndarray]
+
+
+def _join_probabilities(shares: list[np.ndarray], classes: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """On the classes of all folds: one that a fold's training rows lacked gets 0 there."""
+    every = np.unique(np.concatenate(classes))
+    blocks = [np.zeros((len(part), len(every))) for part in shares]
+    for block, part, own in zip(blocks, shares, classes, strict=True):
+        block[:, np.searchsorted(every, own)] = part
+    return np.concatenate(blocks), every
+
+
+def _join_predictions(folds: list[Predictions]) -> Predictions:
+    predicted, first = np.concatenate([fold.predicted for fold in folds]), folds[0]
+    is_single = predicted.ndim == 1
+    classes = probabilities = decisions = None
+    if isinstance(first.probabilities, list):
+        outputs = [
+            _join_probabilities([fold.probabilities[i] for fold in folds], [fold.classes[i] for fold in folds])
+            for i in range(len(first.probabilities))
+        ]
+        probabilities, classes = map(list, zip(*outputs, strict=True))
+    elif first.probabilities is not None and is_single:
+        probabilities, classes = _join_probabilities([f.probabilities for f in folds], [f.classes for f in folds])
+    elif first.probabilities is not None:  # multilabel: a column for each label's positive class
+        probabilities = [np.c_[1 - p, p] for p in np.concatenate([fold.probabilities for fold in folds]).T]
+        classes = [np.array([0, 1])] * len(probabilities)
+    # Decisions about different sets of classes cannot be lined up.
+    if is_single and all(f.decisions is not None and np.array_equal(f.classes, first.classes) for f in folds):
+        decisions = np.concatenate([fold.decisions for fold in folds if fold.decisions is not None])
+        decisions, classes = (decisions, first.classes) if decisions.shape[1:] in ((), first.classes.shape) else (None, classes)
+    return Predictions(predicted, classes, probabilities, decisions)
+
+
+class Source:
+    """The rows that are cross-validated."""
+
+    def __init__(self, X: Any, y: Any, ids: Any, groups: Any, sample_weight: Any) -> None:
+        indexable(X, y)
+        self.y, n_rows = np.asarray(y), len(y)
+        self.ids = Ids(np.arange(n_rows) if ids is None else ids, n_rows)
+        self.ids.check_unique()
+        self.groups = None if groups is None else check_labels(groups, n_rows, "groups")
+        self.weights = check_weights(sample_weight, n_rows)
+
+    def check_splits(self, splits: Iterable[Any], allow_group_overlap: bool) -> list[Split]:
+        """The splits as row numbers, if none tests a row or a group that it trains on."""
+        rows = np.arange(len(self.y))
+        try:
+            checked = [(rows[train], rows[test]) for train, test in splits]
+        except IndexError as error:
+            raise ValueError(f"The splits do not fit these {len(rows)} rows: {error}") from None
+        units = [("ids", self.ids.values, rows)]
+        if self.groups is not None and not allow_group_overlap:
+            units.append(("groups", *number_labels(self.groups, "groups")))
+        for name, labels, numbers in units:
+            for fold, (train, test) in enumerate(checked):
+                is_trained = np.zeros(len(labels), bool)
+                is_trained[numbers[train]] = True
+                shared = np.unique(numbers[test][is_trained[numbers[test]]])
+                if len(shared):
+                    advice = " Use a group splitter, or allow_group_overlap=True." if name == "groups" else ""
+                    raise ValueError(f"The train and test rows of fold {fold} overlap in the {name} {some(labels[shared])}.{advice}")
+        return checked
+
+    def table(self, splits: list[Split], predictions: dict[int, Predictions], version: Any) -> OOFTable:
+        """`predictions` lacks the folds that failed."""
+        if not predictions:
+            raise ValueError("Every fold failed.")
+        tests = [splits[fold][1] for fold in predictions]
+        rows, stored = np.concatenate(tests), _join_predictions(list(predictions.values()))
+        table = OOFTable(
+            self.y[rows], stored.predicted, np.repeat(list(predictions), [*map(len, tests)]), self.ids.values[rows],
+            None if self.groups is None else self.groups[rows], None if self.weights is None else self.weights[rows],
+            version, proba=stored.probabilities, decision=stored.decisions, classes=stored.classes,
+        )  # fmt: skip
+        table._origin = Origin(self.ids.values, splits, rows, len(splits) - len(predictions))
+        return table
+
+
+def _fit_and_predict(model: Any, X: Any, y: Any, split: Split, parameters: dict[str, Any]) -> Predictions:
+    train, test = split
+    parameters = {name: values[train] for name, values in parameters.items()}
+    model.fit(take_rows(model, X, train, train), _safe_indexing(y, train), **parameters)
+    return predict_with(model, take_rows(model, X, test, train), methods_for_table(model))
+
+
+def cross_validate_oof(
+    model: Any, X: Any, y: Any, cv: Any = None, ids: Any = None, groups: Any = None, sample_weight: Any = None,
+    version: Any = None, n_jobs: int | None = None, *, allow_group_overlap: bool = False,
+) -> OOFTable:  # fmt: skip
+    """Cross-validate any estimator with any splitter, and keep every prediction.
+
+    Parameters
+    ----------
+    model : estimator
+        A clone of it is fitted on each fold.
+    X, y : array-like
+        The rows and their targets.
+    cv : int, splitter or iterable, default=None
+        As in `cross_validate`. Test sets may overlap one another, or leave rows out.
+    ids : array-like of shape (n_samples,), default=None
+        A unique id for each row. The default is its position.
+    groups : array-like of shape (n_samples,), default=None
+        For the splitter, for the model if its `fit` takes them, and for the table.
+    sample_weight : array-like of shape (n_samples,), default=None
+        For the model if its `fit` takes them, and for the table's metrics.
+    version : str, default=None
+        A name for the procedure, so that tables of different ones are not mixed.
+    n_jobs : int, default=None
+        How many folds to fit at once.
+    allow_group_overlap : bool, default=False
+        Whether a group may be on both sides of a split, as in a forecast for known shops.
+
+    Returns
+    -------
+    table : OOFTable
+    """
+    X, y = indexable(X, y)
+    source, splitter = Source(X, y, ids, groups, sample_weight), check_cv(cv, y, classifier=is_classifier(model))
+    # scikit-learn's splitters say whether they use groups, and warn if given them in vain.
+    uses_groups = not hasattr(splitter, "get_metadata_routing") or get_routing_for_object(splitter).consumes("split", ["groups"])
+    splits = source.check_splits(splitter.split(X, y, source.groups if uses_groups else None), allow_group_overlap)
+    parameters = fit_parameters(model, source.weights, source.groups)
+    predictions = Parallel(n_jobs)(delayed(_fit_and_predict)(clone(model), X, y, split, parameters) for split in splits)
+    return source.table(splits, dict(enumerate(predictions)), version)

@@ -1,0 +1,217 @@
+"""Choosing parameters by out-of-bag score, with one fit per candidate."""
+
+import time
+import traceback
+import warnings
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import joblib
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import FitFailedWarning
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import ParameterGrid, ParameterSampler
+from sklearn.model_selection._search import BaseSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.utils import indexable
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted
+
+from skforest_ext.model_selection.folds import final_step, fit_parameters
+from skforest_ext.scoring import is_metric
+
+
+def _earlier_steps(estimator: Any) -> Iterator[tuple[str, Any]]:
+    while isinstance(estimator, Pipeline):
+        yield from ((name, step) for name, step in estimator.steps[:-1] if step not in (None, "passthrough"))
+        estimator = estimator.steps[-1][1]
+
+
+def _transform(step: Any, X: Any, y: Any) -> Any:
+    step = clone(step)
+    step.set_params(**{name: 0 for name in step.get_params() if name.endswith("random_state")})
+    return step.fit_transform(X, y) if hasattr(step, "fit_transform") else step.fit(X, y).transform(X)
+
+
+def _refuse_steps_that_learn_from_y(steps: Iterator[tuple[str, Any]], X: Any, y: Any) -> None:
+    """Such a step has seen the targets of the rows that the forest counts as out of bag."""
+    for name, step in steps:
+        is_blind = False
+        if not hasattr(step, "fit_resample"):
+            seeing = _transform(step, X, y)
+            try:
+                blind = joblib.hash(_transform(step, X, None))
+                # A step whose output varies by itself cannot be judged by comparing.
+                is_blind = blind == joblib.hash(seeing) or blind != joblib.hash(_transform(step, X, None))
+            except Exception:
+                is_blind = False
+        if not is_blind:
+            raise ValueError(
+                f"The Pipeline step {name!r} learns from y, so the out-of-bag score would be too "
+                "good. Use GridSearchCV, which refits that step in each fold."
+            )
+        X = seeing
+
+
+def _check_has_oob_rows(forest: Any, n_rows: int, params: dict[str, Any]) -> None:
+    if not hasattr(type(forest), "oob_counts_"):
+        raise ValueError(f"OOBSearchCV needs a skforest_ext estimator, or a Pipeline that ends in one, not {forest!r}.")
+    drawn = forest.max_samples
+    if not forest.bootstrap and (drawn is None or drawn >= (n_rows if isinstance(drawn, Integral) else 1)):
+        raise ValueError(
+            f"The candidate {params} has no out-of-bag rows: it has bootstrap=False and draws all "
+            "rows. Set bootstrap=True, or max_samples below 1."
+        )
+
+
+def _fit_candidate(candidate: Any, X: Any, y: Any, parameters: dict[str, Any], error_score: Any) -> dict[str, Any]:
+    started, error = time.perf_counter(), None
+    try:
+        score = final_step(candidate.fit(X, y, **parameters))[1].oob_score_
+    except Exception:
+        if error_score == "raise":
+            raise
+        score, error = np.nan, traceback.format_exc()
+    seconds = time.perf_counter() - started
+    return {"fitted": candidate, "error": error, "test_scores": score, "fit_time": seconds, "score_time": 0.0}
+
+
+class OOBSearchCV(BaseSearchCV):
+    """A parameter search that fits each candidate once, and ranks by out-of-bag score.
+
+    It has the attributes and methods of `GridSearchCV`, with one split: the out-of-bag rows.
+    `best_estimator_` is the winning fit itself.
+
+    Parameters
+    ----------
+    estimator : estimator
+        One of this package's four, or a `Pipeline` that ends in one. No earlier step may learn from y.
+    param_grid : dict or list of dicts
+        As in `GridSearchCV`; with `n_iter`, it may hold distributions.
+    scoring : str or scorer, default=None
+        Higher is better. None is the estimator's `oob_score`, or else accuracy or R2.
+    n_iter : int, default=None
+        How many random candidates to try. None tries the whole grid.
+    n_jobs : int, default=None
+        How many candidates to fit at once.
+    random_state : int, RandomState or None, default=None
+        Fixes the candidates that `n_iter` draws.
+    error_score : "raise" or nan, default=nan
+        Whether a candidate that fails stops the search, or is ranked last with a warning.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skforest_ext import DecorrelatedForestRegressor, OOBSearchCV
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> forest = DecorrelatedForestRegressor(random_state=0)
+    >>> OOBSearchCV(forest, {"min_samples_leaf": [5, 100]}).fit(X, y).best_params_
+    {'min_samples_leaf': 5}
+    """
+
+    refit, return_train_score = True, False
+    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
+    __metadata_request__score: ClassVar = {"sample_weight": True}
+    # It hands weights and groups on by itself, so to a router around it, it is a consumer.
+    get_metadata_routing = BaseEstimator.get_metadata_routing
+
+    _parameter_constraints: ClassVar = {
+        **{name: BaseSearchCV._parameter_constraints[name] for name in ("estimator", "n_jobs", "error_score")},
+        "scoring": [str, callable, None],
+        "param_grid": [dict, list],
+        "n_iter": [Interval(Integral, 1, None, closed="left"), None],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self, estimator: Any, param_grid: Any, scoring: Any = None, n_iter: int | None = None,
+        n_jobs: int | None = None, *, random_state: Any = None, error_score: Any = np.nan,
+    ) -> None:  # fmt: skip
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.scoring = scoring
+        self.n_iter = n_iter
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.error_score = error_score
+
+    def _common_scoring(self, forests: list[Any]) -> Any:
+        own = [None if isinstance(forest.oob_score, bool | np.bool_) else forest.oob_score for forest in forests]
+        scoring = own[0] if self.scoring is None else self.scoring
+        if self.scoring is None and len(set(map(repr, own))) > 1:
+            raise ValueError("The candidates differ in oob_score, so their scores cannot be compared. Give scoring=.")
+        if is_metric(scoring):
+            raise ValueError(
+                f"The direction of the metric {scoring!r} is unknown. Give a scorer's name, or "
+                "make_scorer(metric, greater_is_better=...)."
+            )
+        return scoring
+
+    def _candidates(self, X: Any, y: Any) -> tuple[list[dict[str, Any]], list[Any], Any]:
+        """The parameters, the estimators and the scoring, once nothing speaks against them."""
+        grid = self.param_grid
+        params = list(ParameterGrid(grid) if self.n_iter is None else ParameterSampler(grid, self.n_iter, random_state=self.random_state))
+        if not params:
+            raise ValueError("param_grid has no candidates.")
+        candidates = [clone(self.estimator).set_params(**clone(own, safe=False)) for own in params]
+        forests = [final_step(candidate)[1] for candidate in candidates]
+        for forest, own in zip(forests, params, strict=True):
+            _check_has_oob_rows(forest, len(y), own)
+        scoring = self._common_scoring(forests)
+        # Candidates that differ only in the forest's parameters have the same earlier steps.
+        prefix = final_step(self.estimator)[0]
+        by_earlier_settings = {
+            repr({name: value for name, value in own.items() if not name.startswith(prefix)}): candidate
+            for own, candidate in zip(params, candidates, strict=True)
+        }
+        for candidate in by_earlier_settings.values():
+            _refuse_steps_that_learn_from_y(_earlier_steps(candidate), X, y)
+        for forest in forests:
+            forest.set_params(oob_score=True if scoring is None else scoring)
+        return params, candidates, scoring
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any) -> Self:
+        """Fit every candidate. `sample_weight` and `groups` reach the forest, in a Pipeline too."""
+        self._validate_params()
+        if y is None:
+            raise ValueError("OOBSearchCV requires y to be passed, but the target y is None.")
+        X, y = indexable(X, y)
+        settings, candidates, scoring = self._candidates(X, y)
+        scorer = check_scoring(candidates[0], scoring)
+        # Only the leader is kept, so each candidate is let go of as it is handed out.
+        waiting = (candidates.pop(0) for _ in settings)
+        outcomes, winner, best = [], None, -np.inf
+        for outcome in Parallel(self.n_jobs, prefer="threads", return_as="generator")(
+            delayed(_fit_candidate)(each, X, y, fit_parameters(each, sample_weight, groups) | params, self.error_score)
+            for each in waiting
+        ):
+            fitted = outcome.pop("fitted")
+            if outcome["test_scores"] > best:
+                winner, best = (len(outcomes), fitted), outcome["test_scores"]
+            outcomes.append(outcome)
+        errors = [outcome["error"] for outcome in outcomes if outcome["error"]]
+        if winner is None:
+            raise ValueError(f"No candidate has an out-of-bag score.\n{errors[0] if errors else ''}")
+        if errors:
+            message = f"{len(errors)} of {len(outcomes)} candidates failed. The first:\n{errors[0]}"
+            warnings.warn(message, FitFailedWarning, stacklevel=2)
+
+        self.cv_results_ = self._format_results(settings, 1, outcomes)
+        self.best_index_, self.best_estimator_ = winner
+        self.best_params_, self.best_score_ = settings[self.best_index_], best
+        self.scorer_, self.n_splits_, self.multimetric_, self.refit_time_ = scorer, 1, False, 0.0
+        return self
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The winner's score on these rows."""
+        check_is_fitted(self)
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return float(self.scorer_(self.best_estimator_, X, y, **weights))
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The features' names, if X had any."""
+        return self.best_estimator_.feature_names_in_

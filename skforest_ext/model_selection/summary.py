@@ -1,0 +1,175 @@
+"""The two averages of each metric, side by side, for one model or for a search's candidates."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skforest_ext.model_selection.metrics import Metric, find_metric
+from skforest_ext.results import Result, plain_text, plot_text
+
+_MAX_NAMED_FOLDS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class MetricSummary:
+    """One metric, in its natural units.
+
+    Attributes
+    ----------
+    fold_mean, fold_std : float
+        The mean and standard deviation of the folds' scores. Folds weigh equally.
+    pooled : float
+        The score of all predictions together. Predictions weigh equally.
+    per_row : float or None
+        As `pooled`, but a row's predictions share its weight. None unless rows repeat.
+    per_fold : ndarray
+        NaN for a fold that failed.
+    worst, worst_fold : float, label
+        The worst score and its fold. NaN and None if it is not known which way is better.
+    note : str
+        Why a figure is NaN, if one is.
+    """
+
+    fold_mean: float
+    pooled: float
+    fold_std: float
+    per_fold: np.ndarray
+    worst: float
+    worst_fold: Any
+    per_row: float | None
+    note: str
+
+
+class CVSummary(Result):
+    """Cross-validation figures. `summary["mae"]` is a `MetricSummary`.
+
+    Attributes
+    ----------
+    folds : ndarray
+        The folds' labels; with `by="group"`, the groups'.
+    fold_sizes : ndarray
+        The rows in each; 0 if it failed.
+    weighted : bool
+        Whether sample weights reached the metrics.
+    n_failed : int
+        How many folds failed, and are in neither average.
+    """
+
+    def __init__(
+        self, folds: np.ndarray, sums: dict[str, np.ndarray], weighted: bool, n_failed: int, unit: str = "fold"
+    ) -> None:
+        self.folds, self.fold_sizes = folds, sums["n_rows"].astype(np.int64)
+        self.weighted, self.n_failed = weighted, n_failed
+        self._fold_weights, self._unit = sums["weight"], unit
+        self._metrics: list[Metric] = []
+        self._figures: dict[str, MetricSummary] = {}
+
+    def _add(self, metric: Metric, per_fold: np.ndarray, pooled: float, per_row: float | None = None, note: str = "") -> None:
+        scored = self.fold_sizes > 0
+        per_fold, notes = np.where(scored, per_fold, np.nan), [note] if note else []
+        undefined = np.flatnonzero(np.isnan(per_fold) & scored)
+        if len(undefined):
+            first = undefined[0]
+            why = "one row" if self.fold_sizes[first] == 1 else "one class, or a NaN prediction"
+            notes.append(
+                f"The {self._unit} mean of {metric.name} is NaN: it is undefined in {self._unit} "
+                f"{plain_text(self.folds[first])}, which has {why if self._fold_weights[first] else 'no weight'}."
+            )
+        worst = int(np.nanargmin(metric.sign * per_fold)) if metric.sign and not np.isnan(per_fold).all() else None
+        self._metrics.append(metric._replace(scorer=None))
+        self._figures[metric.name] = MetricSummary(
+            fold_mean=float(per_fold[scored].mean()) if scored.any() else np.nan,
+            pooled=float(pooled),
+            fold_std=float(per_fold[scored].std()) if scored.any() else np.nan,
+            per_fold=per_fold,
+            worst=np.nan if worst is None else float(per_fold[worst]),
+            worst_fold=None if worst is None else self.folds[worst : worst + 1].tolist()[0],
+            per_row=per_row,
+            note=" ".join(notes),
+        )
+
+    def __getitem__(self, metric: str) -> MetricSummary:
+        return self._figures[find_metric(self._metrics, metric).name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._figures)
+
+    def __len__(self) -> int:
+        return len(self._figures)
+
+    def _title(self) -> str:
+        weighting = "weighted" if self.weighted else "unweighted"
+        return f"{np.count_nonzero(self.fold_sizes):,} {self._unit}s, {self.fold_sizes.sum():,} predictions, {weighting}"
+
+    def _columns(self) -> dict[str, Any]:
+        figures = list(self._figures.values())
+        per_row = ["per_row"] if figures[0].per_row is not None else []
+        return {"metric": list(self._figures)} | {
+            name.replace("fold", self._unit): [getattr(figure, name) for figure in figures]
+            for name in ("fold_mean", "pooled", *per_row, "fold_std", "worst", "worst_fold")
+        }
+
+    def _notes(self) -> list[str]:
+        failures = [f"Failed folds, which are in neither average: {self.n_failed}."] if self.n_failed else []
+        return failures + [figure.note for figure in self._figures.values() if figure.note]
+
+    def _draw(self, ax: Any, **options: Any) -> None:
+        name = options.pop("metric", self._metrics[0].name)
+        figure, sizes = self[name], np.where(self.fold_sizes > 0, self.fold_sizes, np.nan)
+        if len(sizes) <= _MAX_NAMED_FOLDS:
+            places = np.arange(len(sizes))
+            ax.scatter(places, figure.per_fold, s=20 + 200 * sizes / np.nanmax(sizes), zorder=3, **options)
+            labels = [f"{plot_text(fold)[:14]}\n{size:,}" for fold, size in zip(self.folds, self.fold_sizes, strict=True)]
+            ax.set_xticks(places, labels)
+            ax.set_xlabel(f"{self._unit}, and its rows")
+            ax.margins(0.1)
+        else:
+            ax.scatter(sizes, figure.per_fold, alpha=0.5, zorder=3, **options)
+            ax.set_xlabel(f"rows in the {self._unit}")
+        for label, value, style in (
+            (f"{self._unit} mean", figure.fold_mean, {"color": "C1", "linestyle": "--"}),
+            ("pooled", figure.pooled, {"color": "C2"}),
+        ):
+            ax.axhline(value, label=f"{label}: {plain_text(value)}", **style)
+        ax.set_ylabel(plot_text(name))
+        ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+
+
+class Comparison(Result):
+    """A search's candidates, a row each. `comparison[i]` is candidate `i`'s `CVSummary`."""
+
+    def __init__(self, params: list[dict[str, Any]], summaries: list[CVSummary]) -> None:
+        self.params, self._summaries = params, summaries
+
+    def __getitem__(self, candidate: int) -> CVSummary:
+        return self._summaries[candidate]
+
+    def __len__(self) -> int:
+        return len(self._summaries)
+
+    def _title(self) -> str:
+        return f"{len(self)} candidates"
+
+    def _columns(self) -> dict[str, Any]:
+        labels = [", ".join(f"{name}={value!r}" for name, value in params.items()) for params in self.params]
+        columns: dict[str, Any] = {"params": labels}
+        for metric in self._summaries[0]:
+            for name in ("fold_mean", "pooled", "fold_std", "worst"):
+                columns[f"{metric}_{name}"] = [getattr(summary[metric], name) for summary in self._summaries]
+        return columns | {"n_failed": [summary.n_failed for summary in self._summaries]}
+
+    def _figure_height(self) -> float:
+        return 1.5 + 0.3 * len(self)
+
+    def _draw(self, ax: Any, **options: Any) -> None:
+        name = options.pop("metric", next(iter(self._summaries[0])))
+        figures, places = [summary[name] for summary in self._summaries], np.arange(len(self))
+        means, spreads = ([getattr(figure, field) for figure in figures] for field in ("fold_mean", "fold_std"))
+        ax.errorbar(means, places, xerr=spreads, fmt="o", color="C1", label="fold mean and spread", **options)
+        ax.plot([figure.pooled for figure in figures], places, "|", color="C2", ms=16, mew=2, zorder=3, label="pooled")
+        ax.set_yticks(places, [*map(plot_text, self._columns()["params"])])
+        ax.set_ylim(len(self) - 0.5, -0.5)
+        ax.set_xlabel(plot_text(name))
+        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)

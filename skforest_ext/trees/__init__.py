@@ -1,0 +1,1 @@
+"""Growing, packing and walking trees: arrays in, arrays out."""

@@ -1,0 +1,102 @@
+"""The fast engine: from a bag to a packed tree."""
+
+import numpy as np
+
+from skforest_ext.jit.compiler import kernel
+from skforest_ext.jit.lanes import where
+from skforest_ext.jit.pointers import pointer, pointers, read_only
+from skforest_ext.trees.grow import Bag, Sprout, allocate_sprout, grow_tree
+from skforest_ext.trees.nodes import IS_SUBSET, Fields, choose_layout, encode_nodes, encode_subsets
+from skforest_ext.trees.packed import NO_POOL, NO_VALUES, PackedTree, Shape, narrowest
+from skforest_ext.trees.ranks import RankTable
+from skforest_ext.trees.workspace import ENTROPY, GINI, SQUARED_ERROR, Rules, allocate_workspace
+
+CRITERIA = {"squared_error": SQUARED_ERROR, "gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY}
+
+
+@kernel
+def place_thresholds(
+    X: np.ndarray, sources: np.ndarray, features: np.ndarray, below: np.ndarray, above: np.ndarray,
+    slots: np.ndarray, thresholds: np.ndarray,
+) -> None:  # fmt: skip
+    """Put each threshold of `slots` halfway between the values of its two rows."""
+    values, rows, width = pointer(X), pointer(sources), X.shape[1]
+    for i in range(slots.size):
+        slot = pointer(slots)[i]
+        feature = pointer(features)[slot]
+        low = np.float64(values[rows[pointer(below)[slot]] * width + feature])
+        high = np.float64(values[rows[pointer(above)[slot]] * width + feature])
+        middle = low / 2 + high / 2
+        middle = where(middle < high, middle, low)  # no float64 lies between neighbours
+        pointer(thresholds)[slot] = -np.inf if low != low else np.inf if high != high else middle
+
+
+@kernel
+def _sort_out_nodes(tree: Sprout, n_nodes: int, slots: np.ndarray) -> int:
+    """Move the leaves' statistics to the front, and list the numeric splits in `slots`."""
+    parts, n_leaves, n_numeric = pointers(tree), 0, 0
+    for slot in range(n_nodes):
+        is_leaf = parts.children[slot] == 0
+        parts.n_rows[n_leaves], parts.weights[n_leaves] = parts.n_rows[slot], parts.weights[slot]
+        pointer(slots)[n_numeric] = slot
+        n_leaves += is_leaf
+        n_numeric += (parts.flags[slot] & IS_SUBSET == 0) & (not is_leaf)
+    return n_numeric
+
+
+class FastGrower:
+    """Grows trees one after another in the same buffers. Not for two threads at once."""
+
+    def __init__(
+        self, X: np.ndarray, sources: np.ndarray, table: RankTable, shape: Shape, rules: Rules,
+        criterion: str, n_levels: int,
+    ) -> None:  # fmt: skip
+        """Row `i` of `table` has the ranks of `X[sources[i]]`."""
+        self._X, self._sources, self._table = read_only(X), read_only(sources), table.frozen()
+        self._shape, self._rules, self._criterion = shape, rules, criterion
+        self._work = allocate_workspace(rules, len(sources), shape.n_features, n_levels)
+        self._sprout = allocate_sprout(rules, len(sources), 4 * len(sources) * (n_levels > 0))
+        self._slots = np.empty(len(self._sprout.children), np.int64)
+        self._no_inner = np.empty((0, shape.width + 1))
+
+    def grow(self, bag: Bag, shared: np.ndarray, target_scale: float = 1.0) -> PackedTree:
+        """`bag.targets` are the true ones divided by `target_scale`."""
+        rules = self._rules
+        if rules.min_impurity_decrease:
+            least = rules.min_impurity_decrease / target_scale / target_scale
+            rules = rules._replace(min_impurity_decrease=least)
+        n_nodes, n_own, n_listed = grow_tree(self._table, rules, bag, self._work, self._sprout)
+        if n_listed > len(self._sprout.listed_rows):
+            self._sprout = self._sprout._replace(listed_rows=np.empty(2 * n_listed, np.int32))
+            return self.grow(bag, shared, target_scale)
+
+        tree, n_leaves = self._sprout, (n_nodes + 1) // 2
+        numeric = self._slots[: _sort_out_nodes(tree, n_nodes, self._slots)]
+        place_thresholds(
+            self._X, self._sources, tree.features, tree.below, tree.above, numeric, tree.thresholds
+        )
+        pool = self._encode_subsets(n_nodes, n_listed) if n_listed else NO_POOL
+        fields = Fields(tree.children, tree.features, tree.flags, tree.thresholds, tree.items)
+        layout = choose_layout(self._shape.n_features, n_nodes, self._shape.needs_float64)
+        return PackedTree(
+            nodes=encode_nodes(fields, n_nodes, layout),
+            layout=layout,
+            pool=pool,
+            shared=shared if n_own < n_leaves else NO_VALUES,
+            own_values=tree.own_values[:n_own] * target_scale,
+            own_impurities=tree.own_impurities[:n_own] * target_scale * target_scale,
+            leaf_rows=narrowest(tree.n_rows[:n_leaves]),
+            leaf_weights=narrowest(tree.weights[:n_leaves]),
+            inner=self._no_inner,
+            criterion=self._criterion,
+        )
+
+    def _encode_subsets(self, n_nodes: int, n_listed: int) -> np.ndarray:
+        tree = self._sprout
+        slots = np.flatnonzero(tree.flags[:n_nodes] & IS_SUBSET)
+        slots = slots[np.argsort(tree.below[slots])]
+        sizes = tree.above[slots] - tree.below[slots]
+        rows = self._sources[tree.listed_rows[:n_listed]]
+        levels = self._X[rows, np.repeat(tree.features[slots], sizes)].astype(np.int64)
+        tree.items[slots], pool = encode_subsets(levels, sizes)
+        return pool

@@ -1,0 +1,147 @@
+"""The best split of a node: which features are tried, and where missing values go."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skforest_ext.jit.compiler import inline
+from skforest_ext.jit.lanes import (
+    LANES,
+    as_lanes,
+    filled_like,
+    lane_bits,
+    lane_numbers,
+    gather,
+    lowest_bit,
+    maximum,
+    minimum,
+    where,
+)
+from skforest_ext.jit.pointers import Pointer, skip
+from skforest_ext.jit.stream import draw_next
+from skforest_ext.trees.criteria import NO_GAIN
+from skforest_ext.trees.histogram import Cut, best_cut
+from skforest_ext.trees.levels import order_levels
+from skforest_ext.trees.ranks import RankTable
+from skforest_ext.trees.workspace import Node, Workspace
+
+NONE_MISSING, MISSING_LEFT, MISSING_RIGHT = range(3)
+
+
+class Features(NamedTuple):
+    """The features that a tree may split on; `work.features` lists them."""
+
+    count: int
+    per_split: int
+    is_categorical: Pointer
+    seed: int
+
+
+class Split(NamedTuple):
+    gain: float
+    feature: int  # -1 if the node cannot be split
+    keys_at: int  # row i goes left if work.keys[keys_at + i * LANES] <= key
+    key: int
+    missing: int
+
+
+@inline
+def _load_keys(table: RankTable, work: Workspace, node: Node, keys: Pointer, n_lanes: int) -> None:
+    """Read the ranks of the features in `work.batch`, and their range. Idle lanes get 0."""
+    in_use = lane_numbers() < n_lanes
+    as_lanes(work.batch_offsets)[0] = where(in_use, as_lanes(work.batch_offsets)[0], 0)
+    masks = where(in_use, as_lanes(work.batch_masks)[0], 0)
+    missing_keys = where(in_use, as_lanes(work.missing_keys)[0], 0)
+    lowest, highest = filled_like(masks, 2**31 - 1), filled_like(masks, 0)
+    for i in range(node.size):
+        row = skip(table.packed, node.rows[i] * table.row_bytes)
+        ranks = gather(row, work.batch_offsets, keys) & masks
+        ranks = where(ranks == 0, missing_keys, ranks)
+        as_lanes(keys)[i] = ranks
+        lowest, highest = minimum(lowest, ranks), maximum(highest, ranks)
+    as_lanes(work.lowest_keys)[0], as_lanes(work.highest_keys)[0] = lowest, highest
+
+
+@inline
+def _put_in_lane(table: RankTable, work: Workspace, lane: int, feature: int, missing_key: int) -> None:
+    work.batch[lane] = feature
+    work.batch_offsets[lane] = table.offsets[feature]
+    work.batch_masks[lane] = table.masks[feature]
+    work.missing_keys[lane] = missing_key
+
+
+@inline
+def _varied_lanes(work: Workspace, node: Node, n_lanes: int) -> int:
+    """The lanes whose feature varies. The others' need not be read again in this subtree."""
+    varied = lane_bits(as_lanes(work.lowest_keys)[0] < as_lanes(work.highest_keys)[0])
+    constant = ~varied & ((1 << n_lanes) - 1)
+    while constant:
+        work.constant_until[work.batch[lowest_bit(constant)]] = node.start + node.size
+        constant &= constant - 1
+    return varied
+
+
+@inline
+def _order_categorical_lanes(
+    work: Workspace, node: Node, features: Features, keys: Pointer, lanes: int
+) -> None:
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        if features.is_categorical[work.batch[lane]]:
+            work.lowest_keys[lane] = 1
+            work.highest_keys[lane] = order_levels(work, node, skip(keys, lane))
+
+
+@inline
+def find_split(
+    table: RankTable, work: Workspace, node: Node, features: Features, position: int, is_free: bool
+) -> Split:
+    """Search `per_split` random features, and more until one varies, as scikit-learn does.
+
+    A missing value first has the lowest key, and is then tried with the highest.
+    `position` is where to read the random stream. `is_free` says that no limit can forbid
+    a split, so any that parts two rows will do.
+    """
+    best = Split(NO_GAIN, -1, 0, 0, NONE_MISSING)
+    n_drawn = spare_at = with_missing = 0
+    any_varied = False
+    while with_missing or n_drawn < (features.per_split if any_varied else features.count):
+        n_lanes, is_retry, past_quota = 0, with_missing != 0, n_drawn >= features.per_split
+        while with_missing:
+            feature = work.batch[lowest_bit(with_missing)]
+            _put_in_lane(table, work, n_lanes, feature, table.n_distinct[feature] + 1)
+            n_lanes += 1
+            with_missing &= with_missing - 1
+        quota = 0 if is_retry else features.count if past_quota else features.per_split
+        while n_lanes < LANES and n_drawn < quota:
+            feature = draw_next(work.features, n_drawn, features.count, features.seed, position + n_drawn)
+            _put_in_lane(table, work, n_lanes, feature, 0)
+            n_lanes += work.constant_until[feature] <= node.start
+            n_drawn += 1
+        if n_lanes == 0:
+            continue
+
+        keys = skip(work.keys, spare_at)
+        _load_keys(table, work, node, keys, n_lanes)
+        lanes = _varied_lanes(work, node, n_lanes)
+        if lanes == 0:
+            continue
+        any_varied = True
+        if past_quota and not is_retry:
+            lanes &= -lanes
+        if work.has_levels:
+            _order_categorical_lanes(work, node, features, keys, lanes)
+        with_missing = lane_bits(as_lanes(work.lowest_keys)[0] == 0) & lanes
+
+        if is_free and node.size == 2:
+            cut = Cut(np.inf, lowest_bit(lanes), np.int64(work.lowest_keys[lowest_bit(lanes)]))
+        else:
+            cut = best_cut(work, node, keys, n_lanes, lanes, best.gain)
+        if cut.lane >= 0:
+            missing = MISSING_RIGHT if is_retry else (with_missing >> cut.lane) & 1
+            best = Split(cut.gain, np.int64(work.batch[cut.lane]), spare_at + cut.lane, cut.key, missing)
+            spare_at = work.capacity * LANES - spare_at
+            if cut.gain == np.inf:
+                break
+    return best
