@@ -53,10 +53,14 @@ def number_labels(labels: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray
     """The distinct labels, sorted, and each row's place among them."""
     if labels.dtype.kind in "iu" and len(labels):
         lowest = int(labels.min())
-        if int(labels.max()) - lowest < 4 * len(labels) and abs(lowest) < 2**62:  # counting beats sorting
+        if (
+            int(labels.max()) - lowest < 4 * len(labels) and abs(lowest) < 2**62
+        ):  # counting beats sorting
             offsets = labels.astype(np.intp) - lowest
             present = np.bincount(offsets) > 0
-            return (np.flatnonzero(present) + lowest).astype(labels.dtype), (np.cumsum(present) - 1)[offsets]
+            return (np.flatnonzero(present) + lowest).astype(labels.dtype), (
+                np.cumsum(present) - 1
+            )[offsets]
     if labels.dtype != object:
         return np.unique(labels, return_inverse=True)
     try:

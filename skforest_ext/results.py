@@ -14,7 +14,7 @@ _MAX_ROWS, _MAX_CELL = 24, 60
 def plain_text(value: Any) -> str:
     """A value on one short line, with control characters spelled out."""
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+        return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e9 else f"{value:.4g}"
     text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(value))
     return text if len(text) <= _MAX_CELL else text[: _MAX_CELL - 3] + "..."
 
@@ -74,7 +74,9 @@ class Result(ABC):
         """The header and the rows; of a long table, those at either end."""
         columns = self._columns()
         n_rows, half = len(next(iter(columns.values()))), _MAX_ROWS // 2
-        shown = range(n_rows) if n_rows <= _MAX_ROWS else [*range(half), *range(n_rows - half, n_rows)]
+        shown = (
+            range(n_rows) if n_rows <= _MAX_ROWS else [*range(half), *range(n_rows - half, n_rows)]
+        )
         rows = [[plain_text(values[row]) for values in columns.values()] for row in shown]
         if n_rows > _MAX_ROWS:
             rows.insert(half, ["..."] * len(columns))
@@ -83,12 +85,16 @@ class Result(ABC):
     def __repr__(self) -> str:
         cells = self._cells()
         first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-        lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells]
+        lines = [
+            "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells
+        ]
         return "\n".join([self._title(), *lines, *self._notes()])
 
     def _repr_html_(self) -> str:
         def row(cells: list[str], tag: str) -> str:
-            return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+            return (
+                "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+            )
 
         header, *body = self._cells()
         notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._notes())

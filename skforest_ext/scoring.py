@@ -10,7 +10,15 @@ from sklearn.metrics import get_scorer, make_scorer
 from sklearn.utils.metaestimators import available_if
 
 # What scikit-learn's metrics call their second argument when they want more than labels.
-_SCORE_ARGUMENTS = {"y_score", "y_scores", "y_prob", "y_proba", "proba", "probas_pred", "pred_decision"}
+_SCORE_ARGUMENTS = {
+    "y_score",
+    "y_scores",
+    "y_prob",
+    "y_proba",
+    "proba",
+    "probas_pred",
+    "pred_decision",
+}
 _MAX_REPEATED_ROWS = 10_000_000
 
 
@@ -57,7 +65,8 @@ def _required_arguments(function: Callable[..., Any]) -> list[str]:
     return [
         parameter.name
         for parameter in inspect.signature(function).parameters.values()
-        if parameter.default is parameter.empty and parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
+        if parameter.default is parameter.empty
+        and parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
     ]
 
 
@@ -99,7 +108,9 @@ def takes_weights(scorer: Any) -> bool:
 def _repeats_for(scorer: Any, weights: np.ndarray) -> np.ndarray:
     """How often to repeat each row for a metric without `sample_weight`."""
     for repeats in (weights / weights.min(), weights):
-        if np.all(repeats == np.round(repeats)) and repeats.sum() <= max(_MAX_REPEATED_ROWS, len(weights)):
+        if np.all(repeats == np.round(repeats)) and repeats.sum() <= max(
+            _MAX_REPEATED_ROWS, len(weights)
+        ):
             return repeats.astype(np.intp)
     raise ValueError(
         f"The rows have unequal weights, but {scorer!r} takes no sample_weight. "

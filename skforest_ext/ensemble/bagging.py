@@ -20,7 +20,10 @@ from skforest_ext.ensemble.tasks import (
 
 _CONSTRAINTS = BaseOOBEnsemble._parameter_constraints | {
     "estimator": [HasMethods(["fit", "predict"]), None],
-    "max_features": [Interval(Integral, 1, None, closed="left"), Interval(RealNotInt, 0, 1, closed="right")],
+    "max_features": [
+        Interval(Integral, 1, None, closed="left"),
+        Interval(RealNotInt, 0, 1, closed="right"),
+    ],
     "bootstrap_features": ["boolean"],
 }
 _MAX_FEATURES = ("int or float", "How many features each member gets, or their share.")
@@ -54,7 +57,9 @@ def _members_have_decisions(ensemble: _BaseBagging) -> bool:
             isinstance(model.members, OtherMembers)
             and not model.hard
             and all(hasattr(member, "decision_function") for member in model.members.fitted)
-            and all(len(member.classes_) == len(ensemble.classes_) for member in model.members.fitted)
+            and all(
+                len(member.classes_) == len(ensemble.classes_) for member in model.members.fitted
+            )
         )
     return ensemble.voting != "hard" and hasattr(ensemble._template(), "decision_function")
 

@@ -54,7 +54,11 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
         "bootstrap": ["boolean"],
         "oob_score": ["boolean", StrOptions(set(get_scorer_names())), callable],
         "warm_start": ["boolean"],
-        "n_jobs": [None, Interval(Integral, 1, None, closed="left"), Interval(Integral, None, -1, closed="right")],
+        "n_jobs": [
+            None,
+            Interval(Integral, 1, None, closed="left"),
+            Interval(Integral, None, -1, closed="right"),
+        ],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
         "engine": [StrOptions({"auto", "sklearn"})],
@@ -63,7 +67,9 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
 
     def _keep_parameters(self, given: dict[str, Any]) -> None:
         """Set each parameter of `__init__`, given its `locals()`."""
-        vars(self).update({name: value for name, value in given.items() if name != "self"})
+        for name, value in given.items():
+            if name != "self":
+                setattr(self, name, value)
 
     @abstractmethod
     def _template(self) -> Any:
@@ -92,13 +98,17 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
             classify=is_classifier(self),
             template=template,
             n_estimators="auto" if self.n_estimators == "auto" else int(self.n_estimators),
-            sampling=Sampling(self.max_samples, bool(self.bootstrap), None if balance_each_bag else class_weight),
+            sampling=Sampling(
+                self.max_samples, bool(self.bootstrap), None if balance_each_bag else class_weight
+            ),
             balance_each_bag=balance_each_bag,
             engine=self.engine,
             hard=getattr(self, "voting", None) == "hard",
             has_trend=getattr(self, "trend", None) is not None,
             categorical_features=self.categorical_features,
-            oob_score=bool(self.oob_score) if isinstance(self.oob_score, np.bool_) else self.oob_score,
+            oob_score=bool(self.oob_score)
+            if isinstance(self.oob_score, np.bool_)
+            else self.oob_score,
             root_seed=int(check_random_state(self.random_state).randint(2**62, dtype=np.int64)),
             n_jobs=self.n_jobs,
             **self._family_settings(),
@@ -158,14 +168,18 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
     def _oob(self) -> OutOfBag:
         model = self._fitted
         if model.oob is None:
-            raise AttributeError(f"This {type(self).__name__} has no out-of-bag figures: {model.why_no_oob}.")
+            raise AttributeError(
+                f"This {type(self).__name__} has no out-of-bag figures: {model.why_no_oob}."
+            )
         return model.oob
 
     @property
     def _trees(self) -> TreeMembers:
         members = self._fitted.members
         if not isinstance(members, TreeMembers):
-            raise AttributeError(f"This needs trees, but the members are {type(members.template).__name__}.")
+            raise AttributeError(
+                f"This needs trees, but the members are {type(members.template).__name__}."
+            )
         return members
 
     def _values(self, X: Any) -> np.ndarray:
@@ -189,7 +203,10 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
     @available_if(_has_trees)
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
         """A CSR indicator of the nodes that each row passes, and each tree's first column in it."""
-        paths = [self._trees.unpacked(number).paths(leaves) for number, leaves in enumerate(self.apply(X).T)]
+        paths = [
+            self._trees.unpacked(number).paths(leaves)
+            for number, leaves in enumerate(self.apply(X).T)
+        ]
         return sparse.hstack(paths, "csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
 
     def to_sklearn(self) -> Any:
@@ -197,14 +214,18 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
 
         Raises a `ValueError` with the reason if there is no such forest.
         """
-        return to_sklearn_forest(self._fitted, {name: getattr(self, name) for name in ("n_jobs", "random_state")})
+        return to_sklearn_forest(
+            self._fitted, {name: getattr(self, name) for name in ("n_jobs", "random_state")}
+        )
 
     @classmethod
     def from_sklearn(cls, model: Any) -> Self:
         """An estimator with the trees of a fitted scikit-learn forest, or of its bagged trees."""
         fitted = from_sklearn_forest(model, is_classifier(cls()))
         parameters = cls._parameters_like(model, clone(fitted.members.template))
-        ensemble = cls(**{name: parameters[name] for name in parameters.keys() & cls._get_param_names()})
+        ensemble = cls(
+            **{name: parameters[name] for name in parameters.keys() & cls._get_param_names()}
+        )
         ensemble._model = fitted
         return ensemble
 
@@ -227,7 +248,9 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
         """Each member's bag, as row numbers, repeated as often as they were drawn."""
         model = self._fitted
         if model.bags is None:
-            raise AttributeError(f"This {type(self).__name__} does not know its bags: {model.why_no_oob}.")
+            raise AttributeError(
+                f"This {type(self).__name__} does not know its bags: {model.why_no_oob}."
+            )
         return [model.bags.sampler.in_bag(seed) for seed in model.bags.seeds.tolist()]
 
     @property
@@ -239,7 +262,7 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Shares of the decrease in impurity. `oob_importance` is fairer to columns of few values."""
+        """Shares of the decrease in impurity. `oob_importance` is less biased."""
         return self._trees.importances()
 
     @property
@@ -295,7 +318,9 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
         if hasattr(template, "__sklearn_tags__"):
             member = get_tags(template)
             tags.input_tags.allow_nan = member.input_tags.allow_nan
-            tags.input_tags.sparse = member.input_tags.sparse and getattr(self, "trend", None) is None
+            tags.input_tags.sparse = (
+                member.input_tags.sparse and getattr(self, "trend", None) is None
+            )
             tags.target_tags.multi_output = member.target_tags.multi_output
             if tags.classifier_tags and member.classifier_tags:
                 tags.classifier_tags.multi_label = member.classifier_tags.multi_label

@@ -9,6 +9,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from skforest_ext.ensemble.content import DenseContent, SparseContent, hash_ranks
 from skforest_ext.jit.compiler import kernel
@@ -51,7 +52,9 @@ def _random_shares(seed: int, start: int, count: int) -> np.ndarray:
 
 
 @kernel
-def _draw_by_weight(seed: int, n_draws: int, ends: np.ndarray, guide: np.ndarray, counts: np.ndarray) -> None:
+def _draw_by_weight(
+    seed: int, n_draws: int, ends: np.ndarray, guide: np.ndarray, counts: np.ndarray
+) -> None:
     """`ends` are running weights, up to 1. `guide[k]` is the first unit past `k / n`."""
     n_units, unit = ends.size, 0
     for k in range(n_units):
@@ -60,7 +63,7 @@ def _draw_by_weight(seed: int, n_draws: int, ends: np.ndarray, guide: np.ndarray
         pointer(guide)[k] = unit
     for draw in range(n_draws):
         share = random_share(seed, draw)
-        unit = pointer(guide)[np.int64(share * n_units)]
+        unit = pointer(guide)[int64(share * n_units)]
         while pointer(ends)[unit] <= share:
             unit += 1
         pointer(counts)[unit] += 1
@@ -100,7 +103,9 @@ class Sampler:
             weights = self.unit_weights.copy()
             weights[aside[: self.n_units - 1]] = 0
             ends = np.cumsum(weights)
-            _draw_by_weight(seed, self.n_draws, ends / ends[-1], np.empty(len(ends), np.int32), counts)
+            _draw_by_weight(
+                seed, self.n_draws, ends / ends[-1], np.empty(len(ends), np.int32), counts
+            )
         return counts
 
     def out_of_bag(self, counts: np.ndarray) -> np.ndarray:
@@ -109,7 +114,9 @@ class Sampler:
 
     def in_bag(self, seed: int) -> np.ndarray:
         """The caller's rows, each as often as its unit was drawn."""
-        return np.repeat(np.arange(len(self.row_units)), self.draw(seed)[self.row_units].astype(np.intp))
+        return np.repeat(
+            np.arange(len(self.row_units)), self.draw(seed)[self.row_units].astype(np.intp)
+        )
 
 
 class Bootstrap(NamedTuple):
@@ -147,7 +154,10 @@ def _starts_of_runs(values: np.ndarray) -> np.ndarray:
 
 
 def _find_copies(
-    content: DenseContent | SparseContent, order: np.ndarray, is_first: np.ndarray, n_target_values: int
+    content: DenseContent | SparseContent,
+    order: np.ndarray,
+    is_first: np.ndarray,
+    n_target_values: int,
 ) -> np.ndarray:
     """Which rows of `order` are copies of the row before them, rather than coincidences."""
     distinct, repeats = order[is_first], np.diff(np.append(np.flatnonzero(is_first), len(order)))
@@ -155,16 +165,22 @@ def _find_copies(
         return np.zeros(len(order), bool)
     if n_target_values > MANY_TARGET_VALUES:
         return ~is_first
-    _, same_x, n_targets = np.unique(content.hashes[distinct], return_inverse=True, return_counts=True)
+    _, same_x, n_targets = np.unique(
+        content.hashes[distinct], return_inverse=True, return_counts=True
+    )
     if np.mean(n_targets[np.bincount(same_x, repeats) > 1] > 1) > MAX_DISAGREEMENT:
         return np.zeros(len(order), bool)
     are_copies = repeats > 1
-    are_copies[are_copies] = content.is_rarer(distinct[are_copies], distinct, MAX_CHANCE / len(distinct))
+    are_copies[are_copies] = content.is_rarer(
+        distinct[are_copies], distinct, MAX_CHANCE / len(distinct)
+    )
     return np.repeat(are_copies, repeats) & ~is_first
 
 
-def _number_groups(groups: np.ndarray, hashes: np.ndarray, weights: np.ndarray | None, n_groups: int) -> np.ndarray:
-    """Number groups by their content, whatever they are called. Empty ones get one past the last."""
+def _number_groups(
+    groups: np.ndarray, hashes: np.ndarray, weights: np.ndarray | None, n_groups: int
+) -> np.ndarray:
+    """Number groups by content, whatever they are called. Empty ones all come last."""
     present = np.flatnonzero(np.bincount(groups))
     sums = np.zeros(n_groups, np.uint64)
     np.add.at(sums, groups, hashes)
@@ -189,7 +205,8 @@ def _count_draws(max_samples: Any, n_units: int, n_rows: int, replace: bool) -> 
     is_count = isinstance(max_samples, Integral)
     if not replace and max_samples > (n_rows if is_count else 1):
         raise ValueError(
-            f"max_samples={max_samples} must be <= n_samples={n_rows} (or 1.0) to sample without replacement."
+            f"max_samples={max_samples} must be <= n_samples={n_rows} (or 1.0) to sample without "
+            "replacement."
         )
     n_draws = int(max_samples) if is_count else max(int(max_samples * n_units), 1)
     if n_draws > 2**31:
@@ -202,9 +219,15 @@ def _if_unequal(weights: np.ndarray) -> np.ndarray | None:
 
 
 def plan_bootstrap(
-    content: DenseContent | SparseContent, target_ranks: np.ndarray, kept: np.ndarray, n_rows: int,
-    weights: np.ndarray | None, groups: np.ndarray | None, max_samples: Any, replace: bool,
-) -> Bootstrap:  # fmt: skip
+    content: DenseContent | SparseContent,
+    target_ranks: np.ndarray,
+    kept: np.ndarray,
+    n_rows: int,
+    weights: np.ndarray | None,
+    groups: np.ndarray | None,
+    max_samples: Any,
+    replace: bool,
+) -> Bootstrap:
     """`content`, `target_ranks` and `weights` are of the rows `kept`: those with any weight.
 
     `groups` numbers the group of each of the caller's `n_rows` rows.
@@ -221,7 +244,9 @@ def plan_bootstrap(
         sources, n_units, units = kept[order[~is_copy]], int(numbers[-1]) + 1, None
         row_units = np.full(n_rows, n_units, np.int32)
         row_units[kept[order]] = numbers
-        row_weights = unit_weights = np.bincount(numbers, None if weights is None else weights[order]) * 1.0
+        row_weights = unit_weights = (
+            np.bincount(numbers, None if weights is None else weights[order]) * 1.0
+        )
     else:
         row_units = _number_groups(groups[kept], hashes, weights, int(groups.max()) + 1)[groups]
         order = _order_rows(hashes, [row_units[kept], *tie_breaks])
@@ -235,5 +260,9 @@ def plan_bootstrap(
     else:
         factors = _if_unequal(row_weights)
     n_draws = _count_draws(max_samples, n_units, n_rows, replace)
-    sampler = Sampler(row_units, n_units, _if_unequal(unit_weights) if replace else None, n_draws, replace)
-    return Bootstrap(sampler, read_only(sources.astype(np.int32)), units, factors, len(kept) - len(sources))
+    sampler = Sampler(
+        row_units, n_units, _if_unequal(unit_weights) if replace else None, n_draws, replace
+    )
+    return Bootstrap(
+        sampler, read_only(sources.astype(np.int32)), units, factors, len(kept) - len(sources)
+    )

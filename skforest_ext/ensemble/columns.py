@@ -12,7 +12,13 @@ import numpy as np
 
 from skforest_ext.checks import is_missing
 
-NUMBER, INSTANT, LOCAL_TIME, DURATION, LEVEL = "number", "instant", "local time", "duration", "level"
+NUMBER, INSTANT, LOCAL_TIME, DURATION, LEVEL = (
+    "number",
+    "instant",
+    "local time",
+    "duration",
+    "level",
+)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _EPOCH = dt.datetime(1970, 1, 1)
 

@@ -18,7 +18,9 @@ from skforest_ext.trees.unpacked import pack_tree
 
 
 def without_bags(model: Model, why: str, **changes: Any) -> Model:
-    return dataclasses.replace(model, bags=None, oob=None, why_no_oob=why, **changes)
+    return dataclasses.replace(
+        model, bags=None, oob=None, calibration=None, why_no_oob=why, **changes
+    )
 
 
 def select_members(model: Model, numbers: Sequence[int], why: str) -> Model:
@@ -30,10 +32,11 @@ def select_members(model: Model, numbers: Sequence[int], why: str) -> Model:
         fitted = join_trees(fitted, members.fitted.shape)
     features = members.features and [members.features[number] for number in numbers]
     return without_bags(
-        model, why,
+        model,
+        why,
         members=dataclasses.replace(members, fitted=fitted, features=features),
         trends=None if model.trends is None else model.trends[list(numbers)],
-    )  # fmt: skip
+    )
 
 
 def _merge_schemas(schemas: list[Schema]) -> Schema:
@@ -42,12 +45,15 @@ def _merge_schemas(schemas: list[Schema]) -> Schema:
         if (schema.n_features, schema.names) != (first.n_features, first.names):
             raise ValueError(
                 "The models must have the same features in the same order, but one has "
-                f"{first.names or first.n_features} and another {schema.names or schema.n_features}."
+                f"{first.names or first.n_features} and another "
+                f"{schema.names or schema.n_features}."
             )
         odd = {column for column, _ in schema.kinds.items() ^ first.kinds.items()}
         odd |= set(schema.subsets) ^ set(first.subsets)
         if odd:
-            raise ValueError(f"Column {first.label(min(odd))} is not of the same kind in all the models.")
+            raise ValueError(
+                f"Column {first.label(min(odd))} is not of the same kind in all the models."
+            )
     levels = dict(first.levels)
     for column in levels:
         if all(schema.levels[column] == levels[column] for schema in schemas):
@@ -65,7 +71,9 @@ def _merge_schemas(schemas: list[Schema]) -> Schema:
 
 def _merge_outputs(outputs: list[Outputs]) -> Outputs:
     if len({(each.count, each.classes is None) for each in outputs}) > 1:
-        raise ValueError("The models must all classify or all regress, with the same number of outputs.")
+        raise ValueError(
+            "The models must all classify or all regress, with the same number of outputs."
+        )
     if outputs[0].classes is None:
         return outputs[0]
     by_output = list(zip(*(each.classes or [] for each in outputs), strict=True))
@@ -74,7 +82,9 @@ def _merge_outputs(outputs: list[Outputs]) -> Outputs:
     return Outputs(outputs[0].count, [number_labels(np.concatenate(o), "y")[0] for o in by_output])
 
 
-def _aligned_trees(model: Model, schema: Schema, outputs: Outputs, shape: Shape) -> list[PackedTree]:
+def _aligned_trees(
+    model: Model, schema: Schema, outputs: Outputs, shape: Shape
+) -> list[PackedTree]:
     """The model's trees, with classes and levels numbered as in the merged model."""
     members = model.members
     assert isinstance(members, TreeMembers)
@@ -88,7 +98,9 @@ def _aligned_trees(model: Model, schema: Schema, outputs: Outputs, shape: Shape)
     trees = []
     for number, packed in enumerate(members.fitted):
         tree = members.unpacked(number)
-        subsets = {node: codes[tree.features[node]][listed] for node, listed in tree.subsets.items()}
+        subsets = {
+            node: codes[tree.features[node]][listed] for node, listed in tree.subsets.items()
+        }
         values = spread_classes(tree.values, classes, shape) if classes else tree.values
         trees.append(pack_tree(tree._replace(subsets=subsets, values=values), shape, packed.shared))
     return trees
@@ -98,25 +110,36 @@ def merge_models(models: Sequence[Model], why: str) -> Model:
     """One model in which every member has one vote. `why` explains the lack of OOB figures."""
     first = models[0]
     if len({(type(model.members), model.hard, model.trends is None) for model in models}) > 1:
-        raise ValueError("The models must agree in voting, in trend, and in whether their members are trees.")
+        raise ValueError(
+            "The models must agree in voting, in trend, and in whether their members are trees."
+        )
     schema = _merge_schemas([model.schema for model in models])
     outputs = _merge_outputs([model.outputs for model in models])
     needs_float64 = any(model.needs_float64 for model in models)
     features = None
     if any(model.members.features for model in models):
         everything = [np.arange(schema.n_features, dtype=np.int32)]
-        features = [own for model in models for own in model.members.features or everything * len(model)]
+        features = [
+            own for model in models for own in model.members.features or everything * len(model)
+        ]
 
     members: Members
     if isinstance(first.members, TreeMembers):
-        shape = first.members.fitted.shape._replace(n_classes=outputs.n_classes, needs_float64=needs_float64)
+        shape = first.members.fitted.shape._replace(
+            n_classes=outputs.n_classes, needs_float64=needs_float64
+        )
         trees = [tree for model in models for tree in _aligned_trees(model, schema, outputs, shape)]
         members = TreeMembers(first.members.template, features, join_trees(trees, shape))
     else:
         fitted = [member for model in models for member in model.members.fitted]
         members = OtherMembers(first.members.template, features, fitted, outputs)
     return without_bags(
-        first, why, schema=schema, outputs=outputs, members=members, needs_float64=needs_float64,
+        first,
+        why,
+        schema=schema,
+        outputs=outputs,
+        members=members,
+        needs_float64=needs_float64,
         trends=None if first.trends is None else np.concatenate([model.trends for model in models]),
         n_copies=sum(model.n_copies for model in models),
-    )  # fmt: skip
+    )

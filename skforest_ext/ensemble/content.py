@@ -30,7 +30,9 @@ def _add_value_hashes(X: np.ndarray, hashes: np.ndarray) -> None:
         total = scramble(pointer(hashes)[row])
         for column in range(X.shape[1]):
             value = pointer(X)[row * X.shape[1] + column] + 0.0  # one zero and one NaN
-            total += random_word(where(value == value, np.float64(value).view(np.int64), -1), column)
+            total += random_word(
+                where(value == value, np.float64(value).view(np.int64), -1), column
+            )
         pointer(hashes)[row] = total
 
 

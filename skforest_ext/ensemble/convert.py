@@ -27,7 +27,8 @@ def _why_not_convertible(model: Model) -> str | None:
     if model.needs_float64:
         return (
             "a column needs float64, such as a timestamp or a long id, and scikit-learn's trees "
-            "cast to float32; subtract an offset from that column, or cast X to float32, and fit again"
+            "cast to float32; subtract an offset from that column, or cast X to float32, and fit "
+            "again"
         )
     return None
 
@@ -42,9 +43,13 @@ def to_sklearn_forest(model: Model, parameters: dict[str, Any]) -> Any:
     schema, outputs = model.schema, model.outputs
     # Each tree of a scikit-learn forest takes all the columns.
     widened = dataclasses.replace(model, members=dataclasses.replace(model.members, features=None))
-    forest = ensemble.RandomForestClassifier() if outputs.classes else ensemble.RandomForestRegressor()
+    forest = (
+        ensemble.RandomForestClassifier() if outputs.classes else ensemble.RandomForestRegressor()
+    )
     parameters = model.members.template.get_params() | parameters | {"n_estimators": len(model)}
-    forest.set_params(**{name: parameters[name] for name in parameters.keys() & forest.get_params()})
+    forest.set_params(
+        **{name: parameters[name] for name in parameters.keys() & forest.get_params()}
+    )
     forest.estimators_, forest.estimator_ = list(MemberList(widened)), clone(forest.estimator)
     forest.n_features_in_, forest.n_outputs_ = schema.n_features, outputs.count
     if schema.names:
@@ -66,19 +71,28 @@ def from_sklearn_forest(forest: Any, classify: bool) -> Model:
     task = "Classifier" if classify else "Regressor"
     known = [f"{family}{task}" for family in ("RandomForest", "ExtraTrees", "Bagging")]
     if type(forest) not in [getattr(ensemble, name) for name in known]:
-        raise ValueError(f"Only a fitted {' or '.join(known)} can be converted, not {type(forest).__name__}.")
+        raise ValueError(
+            f"Only a fitted {' or '.join(known)} can be converted, not {type(forest).__name__}."
+        )
     check_is_fitted(forest)
     trees, names = list(forest.estimators_), getattr(forest, "feature_names_in_", None)
-    levels = {column: [*map(as_level, values)] for column, values in bridge.learnt_levels(forest).items()}
+    levels = {
+        column: [*map(as_level, values)] for column, values in bridge.learnt_levels(forest).items()
+    }
     if not levels and any(getattr(tree, "is_categorical_", None) is not None for tree in trees):
         raise ValueError("Bagged trees that each number their own levels cannot be converted.")
     schema = Schema(
-        int(forest.n_features_in_), None if names is None else [*map(str, names)],
-        dict.fromkeys(levels, LEVEL), levels, list(levels),
-    )  # fmt: skip
+        int(forest.n_features_in_),
+        None if names is None else [*map(str, names)],
+        dict.fromkeys(levels, LEVEL),
+        levels,
+        list(levels),
+    )
     n_outputs, classes = int(getattr(trees[0], "n_outputs_", 1)), None
     if is_classifier(forest):
-        classes = [np.array(labels) for labels in (forest.classes_ if n_outputs > 1 else [forest.classes_])]
+        classes = [
+            np.array(labels) for labels in (forest.classes_ if n_outputs > 1 else [forest.classes_])
+        ]
     outputs, features = Outputs(n_outputs, classes), None
     if hasattr(forest, "estimators_features_") and (
         forest.bootstrap_features or len(forest.estimators_features_[0]) < schema.n_features
@@ -89,4 +103,6 @@ def from_sklearn_forest(forest: Any, classify: bool) -> Model:
     if bridge.HOLDS_SUBSETS:
         template.categorical_features = None
     members = TreeMembers(template, features, packed)
-    return Model(schema, outputs, members, "sklearn", False, False, why_no_oob="it was made by from_sklearn")
+    return Model(
+        schema, outputs, members, "sklearn", False, False, why_no_oob="it was made by from_sklearn"
+    )

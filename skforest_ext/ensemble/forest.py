@@ -49,7 +49,9 @@ class _BaseForest(BaseOOBEnsemble):
 
     def _template(self) -> Any:
         parameters = {name: getattr(self, name) for name in _TREE_PARAMETERS}
-        return self._tree_class(**parameters | ({"max_features": None} if self._tunes_max_features else {}))
+        return self._tree_class(
+            **parameters | ({"max_features": None} if self._tunes_max_features else {})
+        )
 
     def _family_settings(self) -> dict[str, Any]:
         return {
@@ -60,7 +62,9 @@ class _BaseForest(BaseOOBEnsemble):
 
     @classmethod
     def _parameters_like(cls, forest: Any, template: Any) -> dict[str, Any]:
-        return forest.get_params(deep=False) | {name: getattr(template, name) for name in _TREE_PARAMETERS}
+        return forest.get_params(deep=False) | {
+            name: getattr(template, name) for name in _TREE_PARAMETERS
+        }
 
     @property
     def max_features_(self) -> int:

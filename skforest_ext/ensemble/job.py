@@ -12,6 +12,7 @@ from sklearn.utils import parallel as sklearn_parallel
 
 from skforest_ext.ensemble.bootstrap import Bootstrap, draw_features
 from skforest_ext.ensemble.learners import Learner, OtherLearner
+from skforest_ext.ensemble.oob import Tally
 from skforest_ext.ensemble.training_set import balancing_factors
 from skforest_ext.ensemble.trend import TrendDesign, average_trends
 from skforest_ext.parallel import count_threads
@@ -28,6 +29,12 @@ class Grown(NamedTuple):
     oob_rows: np.ndarray | None = None
     oob_values: np.ndarray | None = None
 
+    def count_in(self, tally: Tally | None) -> "Grown":
+        """Add the out-of-bag predictions to `tally`, and let go of them."""
+        if tally is not None and self.oob_rows is not None and self.oob_values is not None:
+            tally.add(self.oob_rows, self.oob_values)
+        return Grown(*self[:4])
+
 
 @dataclass(frozen=True, eq=False)
 class Job:
@@ -35,12 +42,12 @@ class Job:
 
     learner: Learner
     bootstrap: Bootstrap
-    feature_draws: tuple[int, int, bool] | None  # of how many, how many, with replacement
-    balanced_codes: np.ndarray | None  # classes to balance within each bag
-    design: TrendDesign | None
-    trend_data: tuple[np.ndarray, np.ndarray] | None  # the caller's rows: X and y
-    hard: bool
     wants_oob: bool
+    hard: bool = False
+    feature_draws: tuple[int, int, bool] | None = None  # of how many, how many, with replacement
+    balanced_codes: np.ndarray | None = None  # classes to balance within each bag
+    design: TrendDesign | None = None
+    trend_data: tuple[np.ndarray, np.ndarray] | None = None  # the caller's rows: X and y
 
     def _trend_values(self, trend: np.ndarray) -> np.ndarray:
         assert self.trend_data is not None
@@ -70,7 +77,9 @@ class Job:
         if not len(rows):
             return grown
         values = self.learner.predict(grown.member, grown.features, np.asarray(rows), self.hard)
-        return Grown(*grown[:4], np.asarray(rows), values if offsets is None else values + offsets[rows])
+        return Grown(
+            *grown[:4], np.asarray(rows), values if offsets is None else values + offsets[rows]
+        )
 
 
 def _grow_batch(job: Job, seeds: list[int]) -> list[Grown]:

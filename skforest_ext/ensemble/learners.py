@@ -33,7 +33,9 @@ class Learner(ABC):
         self.template, self.X = template, X
 
     @abstractmethod
-    def learn(self, weights: np.ndarray, features: Any, seed: int, residuals: np.ndarray | None) -> Any:
+    def learn(
+        self, weights: np.ndarray, features: Any, seed: int, residuals: np.ndarray | None
+    ) -> Any:
         """Fit to the training rows with `weights`, and to `residuals` in place of y, if given."""
 
     @abstractmethod
@@ -50,9 +52,12 @@ class _TreeLearner(Learner):
         outputs, self.sources = data.targets.outputs, data.bootstrap.sources
         self.n_features = n_features
         self.shape = Shape(
-            data.schema.n_features, outputs.count, outputs.n_classes,
-            bool(data.coarsened.any()), bool(data.schema.subsets),
-        )  # fmt: skip
+            data.schema.n_features,
+            outputs.count,
+            outputs.n_classes,
+            bool(data.coarsened.any()),
+            bool(data.schema.subsets),
+        )
         self.y = data.targets.numbers[self.sources]
         self.factors = None
         if getattr(template, "class_weight", None) is not None:
@@ -69,7 +74,10 @@ class _TreeLearner(Learner):
     def _has_pure_leaves(self) -> bool:
         """Otherwise a table of all targets would be larger than the trees that use it."""
         tree, enough = self.template, len(self.y) / 8
-        is_deep = 2 ** min(tree.max_depth or 64, 64) >= enough and (tree.max_leaf_nodes or enough) >= enough
+        is_deep = (
+            2 ** min(tree.max_depth or 64, 64) >= enough
+            and (tree.max_leaf_nodes or enough) >= enough
+        )
         return is_deep and tree.min_samples_leaf == 1
 
     def _weigh(self, weights: np.ndarray) -> np.ndarray:
@@ -84,7 +92,9 @@ class _TreeLearner(Learner):
         other.template = clone(self.template).set_params(max_features=max_features)
         return other
 
-    def predict(self, member: PackedTree, features: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
+    def predict(
+        self, member: PackedTree, features: Any, rows: np.ndarray, hard: bool
+    ) -> np.ndarray:
         return member.predict(self.shape, self.X, rows, hard)
 
     def collect(self, members: list[Any], features: Any, n_jobs: int | None) -> Members:
@@ -118,16 +128,26 @@ class FastLearner(_TreeLearner):
         """With the parts of a bag that all trees share."""
         rules = growing_rules(self.template, self.shape, len(self.y), self.n_features)
         grower = FastGrower(
-            self.X, self.sources, self.table, self.shape, rules, self.template.criterion,
+            self.X,
+            self.sources,
+            self.table,
+            self.shape,
+            rules,
+            self.template.criterion,
             int(self.subset_sizes.max()),
-        )  # fmt: skip
+        )
         parts = (
-            NO_VALUES, self.y.T / self.scale, self.shared_items,
-            np.arange(self.shape.n_features, dtype=np.int32), (self.subset_sizes > 0).view(np.uint8),
-        )  # fmt: skip
+            NO_VALUES,
+            self.y.T / self.scale,
+            self.shared_items,
+            np.arange(self.shape.n_features, dtype=np.int32),
+            (self.subset_sizes > 0).view(np.uint8),
+        )
         return grower, Bag._make([*map(read_only, parts), 0])
 
-    def learn(self, weights: np.ndarray, features: Any, seed: int, residuals: np.ndarray | None) -> PackedTree:
+    def learn(
+        self, weights: np.ndarray, features: Any, seed: int, residuals: np.ndarray | None
+    ) -> PackedTree:
         try:
             grower, common = self._idle.pop()
         except IndexError:
@@ -156,17 +176,30 @@ class NativeLearner(_TreeLearner):
                 "which is not allowed for Poisson regression."
             )
         if template.criterion == "poisson" and not self.y.any():
-            raise ValueError("Sum of y is not strictly positive which is necessary for Poisson regression.")
+            raise ValueError(
+                "Sum of y is not strictly positive which is necessary for Poisson regression."
+            )
         self.columns = scale_columns(data.matrix[self.sources], data.coarsened)
         self.targets = scale_targets(self.y, template.criterion)
 
-    def learn(self, weights: np.ndarray, features: Any, seed: int, residuals: np.ndarray | None) -> PackedTree:
+    def learn(
+        self, weights: np.ndarray, features: Any, seed: int, residuals: np.ndarray | None
+    ) -> PackedTree:
         template = self.template
         if self.factors is not None:
             template = clone(template).set_params(class_weight=None)
-        targets = self.targets if residuals is None else scale_targets(residuals, template.criterion)
+        targets = (
+            self.targets if residuals is None else scale_targets(residuals, template.criterion)
+        )
         tree = fit_native_tree(
-            template, self.columns, targets, self._weigh(weights), features, seed, self.shape, self.shared
+            template,
+            self.columns,
+            targets,
+            self._weigh(weights),
+            features,
+            seed,
+            self.shape,
+            self.shared,
         )
         return pack_tree(tree, self.shape, self.shared)
 
@@ -179,11 +212,19 @@ class OtherLearner(Learner):
         self.sources, self.outputs = data.bootstrap.sources, data.targets.outputs
         self.y = data.targets.given[self.sources]
         self._takes_weights = has_fit_parameter(template, "sample_weight")
-        self._seeded = sorted(name for name in template.get_params() if name.endswith("random_state"))
+        self._seeded = sorted(
+            name for name in template.get_params() if name.endswith("random_state")
+        )
 
-    def learn(self, weights: np.ndarray, features: Any, seed: int, residuals: np.ndarray | None) -> Any:
+    def learn(
+        self, weights: np.ndarray, features: Any, seed: int, residuals: np.ndarray | None
+    ) -> Any:
         draws = whole_draws(weights, seed)
-        rows = np.flatnonzero(draws) if self._takes_weights else np.repeat(np.arange(len(draws)), draws)
+        rows = (
+            np.flatnonzero(draws)
+            if self._takes_weights
+            else np.repeat(np.arange(len(draws)), draws)
+        )
         y = self.y[rows] if residuals is None else residuals[rows].reshape(self.y[rows].shape)
         member = clone(self.template)
         member.set_params(**{name: (seed + i) % 2**31 for i, name in enumerate(self._seeded)})
@@ -194,7 +235,9 @@ class OtherLearner(Learner):
         return member
 
     def predict(self, member: Any, features: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
-        return OtherMembers.values_of(member, take_columns(_safe_indexing(self.X, rows), features), self.outputs, hard)
+        return OtherMembers.values_of(
+            member, take_columns(_safe_indexing(self.X, rows), features), self.outputs, hard
+        )
 
     def collect(self, members: list[Any], features: Any, n_jobs: int | None) -> Members:
         return OtherMembers(self.template, features, members, self.outputs)

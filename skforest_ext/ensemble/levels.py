@@ -30,7 +30,9 @@ def kind_of_values(column: Column, name: str) -> str | None:
     """The kind of numbers or times that untyped values are; None if they are levels."""
     values = column.distinct or []
     if any(map(is_opaque, values)):
-        raise TypeError(f"Column {name} holds lists or dicts: each argument must be a string or a number.")
+        raise TypeError(
+            f"Column {name} holds lists or dicts: each argument must be a string or a number."
+        )
     counts = np.bincount(column.numbers[column.numbers >= 0], minlength=len(values))
     is_text = np.array([isinstance(value, str) for value in values], bool)
     is_written = np.array([bool(_WRITTEN_NUMBER.fullmatch(str(value))) for value in values], bool)
@@ -57,7 +59,9 @@ def kind_of_values(column: Column, name: str) -> str | None:
 def _spelling(level: Any) -> Any:
     """What stays the same when a value is retyped or read back from CSV."""
     parsed = parse(level)
-    return parsed if parsed is not None and parsed[1] == parsed[1] else str(level).strip().casefold()
+    return (
+        parsed if parsed is not None and parsed[1] == parsed[1] else str(level).strip().casefold()
+    )
 
 
 class Levels:

@@ -64,13 +64,18 @@ class OtherMembers:
         if hard or not hasattr(member, "predict_proba"):
             predicted = np.asarray(member.predict(X)).reshape(n_rows, outputs.count)
             for output, classes in enumerate(outputs.classes):
-                values[np.arange(n_rows), output, np.searchsorted(classes, predicted[:, output])] = 1
+                values[
+                    np.arange(n_rows), output, np.searchsorted(classes, predicted[:, output])
+                ] = 1
             return values.reshape(n_rows, -1)
         shares, known = member.predict_proba(X), member.classes_
         if outputs.count == 1:
             shares, known = [shares], [known]
         elif not isinstance(shares, list):  # multilabel: a column for each label's positive class
-            shares, known = [np.c_[1 - share, share] for share in shares.T], [[0, 1]] * outputs.count
+            shares, known = (
+                [np.c_[1 - share, share] for share in shares.T],
+                [[0, 1]] * outputs.count,
+            )
         for output, classes in enumerate(outputs.classes):
             is_known = np.isin(known[output], classes)
             columns = np.searchsorted(classes, np.asarray(known[output])[is_known])
@@ -80,17 +85,22 @@ class OtherMembers:
     def _columns_for(self, number: int, X: Any) -> Any:
         return take_columns(X, self.features[number] if self.features else None)
 
-    def average(self, respond: Callable[[Any, Any], np.ndarray], X: Any, n_jobs: int | None) -> np.ndarray:
+    def average(
+        self, respond: Callable[[Any, Any], np.ndarray], X: Any, n_jobs: int | None
+    ) -> np.ndarray:
         """The mean of `respond(member, its columns of X)`, summed in the members' order."""
 
         def ask(number: int) -> np.ndarray:
             return respond(self.fitted[number], self._columns_for(number, X))
 
         parallel = Parallel(n_jobs, require="sharedmem", return_as="generator")
-        return sum(parallel(map(delayed(ask), range(len(self.fitted))))) / len(self.fitted)
+        responses = parallel(map(delayed(ask), range(len(self.fitted))))
+        return np.asarray(sum(responses)) / len(self.fitted)
 
     def predict(self, X: Any, hard: bool, n_jobs: int | None) -> np.ndarray:
-        return self.average(lambda member, X: self.values_of(member, X, self.outputs, hard), X, n_jobs)
+        return self.average(
+            lambda member, X: self.values_of(member, X, self.outputs, hard), X, n_jobs
+        )
 
     def predict_one(self, number: int, X: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
         X = self._columns_for(number, _safe_indexing(X, rows))

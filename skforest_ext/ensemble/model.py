@@ -9,12 +9,14 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from skforest_ext.ensemble.bootstrap import Sampler
+from skforest_ext.ensemble.intervals import Calibration
 from skforest_ext.ensemble.members import Members, TreeMembers
 from skforest_ext.ensemble.oob import OutOfBag
 from skforest_ext.ensemble.schema import Schema
 from skforest_ext.ensemble.targets import Outputs
 from skforest_ext.ensemble.training_set import cast_matrix
 from skforest_ext.ensemble.trend import LinearModel, average_trends
+from skforest_ext.trees.packed import moments_about
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,7 @@ class Model:
     oob: OutOfBag | None = None
     oob_scoring: Any = None
     why_no_oob: str = ""
+    calibration: Calibration | None = None
 
     def __len__(self) -> int:
         return len(self.members.fitted)
@@ -60,7 +63,9 @@ class Model:
 
     def prepare(self, X: Any, owner: str) -> Any:
         """As `read`, and converted once and for all, for members that are asked one by one."""
-        X = self.read(X, owner)
+        return self._cast(self.read(X, owner))
+
+    def _cast(self, X: Any) -> Any:
         return cast_matrix(X, self.needs_float64) if isinstance(self.members, TreeMembers) else X
 
     def numbers(self, X: Any) -> np.ndarray:
@@ -75,6 +80,28 @@ class Model:
         if self.trends is not None:
             values += self._mean_trend.predict(self.numbers(X))
         return values
+
+    def predict_interval(self, X: Any, confidence: float, n_jobs: int | None) -> np.ndarray:
+        """For what `read` returned, as `(n_rows, n_outputs, 2)`."""
+        if self.calibration is None:
+            why = (
+                self.why_no_oob if self.oob is None else "too few rows were out of two bags or more"
+            )
+            raise ValueError(f"predict_interval needs out-of-bag residuals, but {why}.")
+        means, spreads = self._moments(X, n_jobs)
+        return means[:, :, None] + self.calibration.offsets(X, spreads, confidence, n_jobs)
+
+    def _moments(self, X: Any, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviation of the members' predictions."""
+        if isinstance(self.members, TreeMembers) and self.trends is None:
+            return self.members.fitted.moments(X, n_jobs)
+        X, rows = self._cast(X), np.arange(X.shape[0], dtype=np.int32)
+        first = self.predict_member(0, X, rows, False)
+        sums, squares = np.zeros((2, *first.shape))
+        for number in range(1, len(self)):
+            gaps = self.predict_member(number, X, rows, False) - first
+            sums, squares = sums + gaps, squares + gaps**2
+        return moments_about(first, sums, squares, len(self))
 
     def predict_member(self, number: int, X: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
         """One member's values for some rows of what `prepare` returned."""

@@ -10,9 +10,18 @@ from skforest_ext.jit.compiler import kernel
 from skforest_ext.jit.pointers import pointer, read_only, skip
 from skforest_ext.scoring import score_predictions
 
+_ALL = slice(None)
+
 
 @kernel
-def _add_member(rows: np.ndarray, values: np.ndarray, centres: np.ndarray, sums: np.ndarray, powers: np.ndarray, counts: np.ndarray) -> None:
+def _add_member(
+    rows: np.ndarray,
+    values: np.ndarray,
+    centres: np.ndarray,
+    sums: np.ndarray,
+    powers: np.ndarray,
+    counts: np.ndarray,
+) -> None:
     """`centres` has no columns for classes, whose squares are summed into one column."""
     width, n_centred = values.shape[1], centres.shape[1]
     for i in range(rows.size):
@@ -41,29 +50,38 @@ class Tally:
         self.counts = np.zeros(n_rows, np.int32)
 
     def add(self, rows: np.ndarray, values: np.ndarray) -> None:
-        _add_member(read_only(rows), read_only(values), self._centres, self._sums, self._squares, self.counts)
+        _add_member(
+            read_only(rows),
+            read_only(values),
+            self._centres,
+            self._sums,
+            self._squares,
+            self.counts,
+        )
 
-    def means(self) -> np.ndarray:
+    def means(self, rows: Any = _ALL) -> np.ndarray:
         """NaN for a row that was never out of bag."""
         with np.errstate(invalid="ignore"):
-            return self._sums / self.counts[:, None]
+            return self._sums[rows] / self.counts[rows, None]
 
-    def variances(self) -> np.ndarray:
+    def variances(self, rows: Any = _ALL) -> np.ndarray:
         """Among each row's members, by output; for classes, summed. NaN under two members."""
-        means, counts = self.means(), self.counts[:, None]
+        means, counts = self.means(rows), self.counts[rows, None]
         if self.targets.outputs.classes:
             mean_squares = (means**2).sum(axis=1, keepdims=True)
         else:
-            mean_squares = (means - self._centres) ** 2
+            mean_squares = (means - self._centres[rows]) ** 2
         with np.errstate(invalid="ignore", divide="ignore"):
-            spread = np.maximum(self._squares - counts * mean_squares, 0) / (counts - 1)
+            spread = np.maximum(self._squares[rows] - counts * mean_squares, 0) / (counts - 1)
         return np.where(counts > 1, spread, np.nan)
 
     def squared_errors(self) -> tuple[float, float]:
         """The mean squared (or Brier) error, and the part owed to having finitely many members."""
         outputs, means = self.targets.outputs, self.means()
         if outputs.classes:
-            columns = self.targets.numbers.astype(np.intp) + outputs.n_classes * np.arange(outputs.count)
+            columns = self.targets.numbers.astype(np.intp) + outputs.n_classes * np.arange(
+                outputs.count
+            )
             means[np.arange(len(means))[:, None], columns] -= 1
         else:
             means -= self._centres
@@ -71,7 +89,10 @@ class Tally:
         rows = np.flatnonzero(weights)
         if not len(rows):
             return np.nan, np.nan
-        by_row = (means[rows] ** 2).sum(axis=1), self.variances()[rows].sum(axis=1) / self.counts[rows]
+        by_row = (
+            (means[rows] ** 2).sum(axis=1),
+            self.variances(rows).sum(axis=1) / self.counts[rows],
+        )
         error, owed = np.average(by_row, axis=1, weights=weights[rows])
         return float(error), float(owed)
 
@@ -87,7 +108,9 @@ class Tally:
         y, predicted = (part[rows].reshape(len(rows), -1) for part in (y, stored.predicted))
         if stored.classes is not None:
             return float(np.average((y == predicted).all(axis=1), weights=weights))
-        return _r2(y, predicted, weights / weights.max()) if np.count_nonzero(weights) > 1 else np.nan
+        return (
+            _r2(y, predicted, weights / weights.max()) if np.count_nonzero(weights) > 1 else np.nan
+        )
 
 
 def _r2(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> float:
@@ -97,9 +120,14 @@ def _r2(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> float:
     scales = abs(deviations).max(axis=0)
     is_constant = scales == 0
     scales = np.where(is_constant, 1.0, scales)
-    errors, totals = (((part / scales) ** 2 * weights[:, None]).sum(axis=0) for part in (y - predicted, deviations))
+    errors, totals = (
+        ((part / scales) ** 2 * weights[:, None]).sum(axis=0)
+        for part in (y - predicted, deviations)
+    )
     is_exact = np.isclose(y, predicted, rtol=1e-12, atol=0).all(axis=0)
-    return float(np.where(is_constant, is_exact, 1 - errors / np.where(totals > 0, totals, 1)).mean())
+    return float(
+        np.where(is_constant, is_exact, 1 - errors / np.where(totals > 0, totals, 1)).mean()
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,13 +137,3 @@ class OutOfBag:
     values: np.ndarray
     counts: np.ndarray
     score: Any
-    # For regressors' intervals, by row and output.
-    residuals: np.ndarray | None
-    spreads: np.ndarray | None
-
-    @classmethod
-    def from_tally(cls, tally: Tally, scorer: Any) -> "OutOfBag":
-        means, score = tally.means(), tally.score(scorer)
-        if tally.targets.outputs.classes:
-            return cls(means, tally.counts, score, None, None)
-        return cls(means, tally.counts, score, tally.targets.numbers - means, np.sqrt(tally.variances()))

@@ -16,7 +16,12 @@ def with_bar(members: Iterator[Member], title: str, total: int | None) -> Iterat
     def draw(end: str) -> None:
         filled = _BAR_WIDTH * count // total if total else 0
         bar = f"[{'#' * filled:{_BAR_WIDTH}}] {count}/{total}" if total else count
-        print(f"\r{title} {bar} members, {time.monotonic() - started:.1f} s", end=end, file=sys.stderr, flush=True)
+        print(
+            f"\r{title} {bar} members, {time.monotonic() - started:.1f} s",
+            end=end,
+            file=sys.stderr,
+            flush=True,
+        )
 
     try:
         for member in members:

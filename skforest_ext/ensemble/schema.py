@@ -35,14 +35,16 @@ def check_table(X: Any, owner: str, numeric: bool) -> Any:
     if is_plain:
         return X
     if sparse.issparse(X):
-        X = check_array(X, accept_sparse="csr", ensure_all_finite=numeric, estimator=owner, input_name="X")
+        X = check_array(
+            X, accept_sparse="csr", ensure_all_finite=numeric, estimator=owner, input_name="X"
+        )
         X = X.copy()
         X.check_format()
         X.sum_duplicates()
         X.eliminate_zeros()
         return X
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     dtype = [np.float64, np.float32] if numeric else None
     if not numeric and isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         X = np.array(X, object)  # or numbers beside text would become text
@@ -94,7 +96,10 @@ class Schema:
         message = "The feature names should match those that were passed during fit.\n"
         for title, odd in (
             ("Feature names unseen at fit time:", sorted(set(names) - set(self.names))),
-            ("Feature names seen at fit time, yet now missing:", sorted(set(self.names) - set(names))),
+            (
+                "Feature names seen at fit time, yet now missing:",
+                sorted(set(self.names) - set(names)),
+            ),
             ("Feature names that are repeated:", sorted({n for n in names if names.count(n) > 1})),
         ):
             if odd:
@@ -108,14 +113,19 @@ class Schema:
             frame = nw.from_native(X)[:, self._match_names(names)]
             X = frame.rename(dict(zip(frame.columns, self.names, strict=True))).to_native()
         elif names and not self.names:
-            warnings.warn(f"X has feature names, but {owner} was fitted without feature names", stacklevel=4)
+            warnings.warn(
+                f"X has feature names, but {owner} was fitted without feature names", stacklevel=4
+            )
         elif self.names and not names:
-            message = f"X does not have valid feature names, but {owner} was fitted with feature names"
+            message = (
+                f"X does not have valid feature names, but {owner} was fitted with feature names"
+            )
             warnings.warn(message, stacklevel=4)
         X = check_table(X, owner, numeric)
         if X.shape[1] != self.n_features:
             raise ValueError(
-                f"X has {X.shape[1]} features, but {owner} is expecting {self.n_features} features as input."
+                f"X has {X.shape[1]} features, but {owner} is expecting {self.n_features} "
+                "features as input."
             )
         return X
 
@@ -126,13 +136,17 @@ class Schema:
             return column.mapped([lookup.code(value, name) for value in column.distinct or []])
         if column.kind != LEVEL:
             if column.kind != kind and not np.isnan(column.numbers).all():
-                raise ValueError(f"Column {name} held {kind}s in training, but now holds {column.kind}s.")
+                raise ValueError(
+                    f"Column {name} held {kind}s in training, but now holds {column.kind}s."
+                )
             return column.numbers
         numbers = []
         for value in column.distinct or []:
             parsed = parse(value)
             if parsed is None or parsed[0] != kind:
-                raise ValueError(f"Column {name} held {kind}s in training, but now holds {value!r}.")
+                raise ValueError(
+                    f"Column {name} held {kind}s in training, but now holds {value!r}."
+                )
             numbers.append(parsed[1])
         return column.mapped(numbers)
 
@@ -162,25 +176,36 @@ def _listed_columns(listed: Any, schema: Schema) -> set[int]:
     if listed.dtype.kind == "b" and listed.shape == (schema.n_features,):
         return set(np.flatnonzero(listed).tolist())
     known = (schema.names or []) if listed.dtype.kind in "UO" else range(schema.n_features)
-    if listed.ndim != 1 or (listed.size and listed.dtype.kind not in "iuUO") or any(item not in known for item in listed.tolist()):
+    if (
+        listed.ndim != 1
+        or (listed.size and listed.dtype.kind not in "iuUO")
+        or any(item not in known for item in listed.tolist())
+    ):
         raise ValueError(
-            f"categorical_features must hold column names, column numbers below {schema.n_features} "
-            f"or one boolean per column. Got {listed.tolist()!r}."
+            "categorical_features must hold column names, column numbers below "
+            f"{schema.n_features} or one boolean per column. Got {listed.tolist()!r}."
         )
     return {known.index(item) for item in listed.tolist()}
 
 
 def check_size(X: Any) -> None:
-    for size, limit, what in ((X.shape[0], MAX_ROWS, "rows"), (X.shape[1], MAX_FEATURES, "features")):
+    for size, limit, what in (
+        (X.shape[0], MAX_ROWS, "rows"),
+        (X.shape[1], MAX_FEATURES, "features"),
+    ):
         if size > limit:
             raise ValueError(f"X has {size:,} {what}; the limit is {limit:,}.")
 
 
-def learn_schema(X: Any, categorical_features: Any, by_subset: bool, owner: str) -> tuple[Schema, Any]:
+def learn_schema(
+    X: Any, categorical_features: Any, by_subset: bool, owner: str
+) -> tuple[Schema, Any]:
     """The schema of X, and X encoded. Without `by_subset`, levels are ordered codes."""
     by_dtype = isinstance(categorical_features, str)
     names = column_names(X)
-    is_listing = not by_dtype and categorical_features is not None and np.size(categorical_features) > 0
+    is_listing = (
+        not by_dtype and categorical_features is not None and np.size(categorical_features) > 0
+    )
     X = check_table(X, owner, numeric=not is_listing)
     check_size(X)
     schema = Schema(X.shape[1], names)
@@ -189,7 +214,11 @@ def learn_schema(X: Any, categorical_features: Any, by_subset: bool, owner: str)
         raise ValueError("categorical_features needs dense input.")
     if sparse.issparse(X) or not (listed or is_frame(X) or X.dtype.kind not in "fiub"):
         return schema, X
-    if not listed and is_frame(X) and all(dtype.is_numeric() for dtype in nw.from_native(X).schema.dtypes()):
+    if (
+        not listed
+        and is_frame(X)
+        and all(dtype.is_numeric() for dtype in nw.from_native(X).schema.dtypes())
+    ):
         values = _numeric_frame(X)
         if values is not None:
             return schema, values
@@ -207,7 +236,10 @@ def learn_schema(X: Any, categorical_features: Any, by_subset: bool, owner: str)
             continue
         levels = sort_levels(map(as_level, column.as_levels().distinct or []))
         if len(levels) > MAX_LEVELS:
-            raise ValueError(f"Column {schema.label(number)} has {len(levels):,} levels; the limit is {MAX_LEVELS:,}.")
+            raise ValueError(
+                f"Column {schema.label(number)} has {len(levels):,} levels; the limit is "
+                f"{MAX_LEVELS:,}."
+            )
         if by_subset and (by_dtype or number in listed) and levels:
             schema.subsets.append(number)
         elif column.order is not None:

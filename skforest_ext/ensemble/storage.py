@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from skforest_ext.ensemble.bootstrap import Sampler
+from skforest_ext.ensemble.intervals import Calibration
 from skforest_ext.ensemble.members import Members, OtherMembers, TreeMembers
 from skforest_ext.ensemble.model import Bags, Model
 from skforest_ext.ensemble.oob import OutOfBag
@@ -17,9 +18,11 @@ from skforest_ext.ensemble.schema import Schema
 from skforest_ext.ensemble.targets import Outputs
 from skforest_ext.ensemble.templates import tree_from_state, tree_to_state
 from skforest_ext.trees.codec import expand, forest_from_state, forest_to_state, require, squeeze
+from skforest_ext.trees.packed import PackedForest
 
 FORMAT_VERSION = 1
-_OOB_ARRAYS = ("values", "counts", "residuals", "spreads")
+_OOB_ARRAYS = ("values", "counts")
+_CALIBRATION_ARRAYS = ("coefficients", "scaled_residuals", "weights")
 
 
 def _checksum(part: Any, total: int = 0) -> int:
@@ -64,13 +67,42 @@ def _bags_from_state(state: dict[str, Any]) -> Bags:
     require(0 <= row_units.min() <= row_units.max() <= n_units <= len(row_units) and n_units > 0)
     require(0 < n_draws <= (2**31 if state["replace"] else n_units))
     if unit_weights is not None:
-        require(unit_weights.shape == (n_units,) and unit_weights.min() > 0 and np.isfinite(unit_weights.sum()))
+        require(
+            unit_weights.shape == (n_units,)
+            and unit_weights.min() > 0
+            and np.isfinite(unit_weights.sum())
+        )
     sampler = Sampler(row_units, n_units, unit_weights, n_draws, state["replace"])
     fingerprint, bag_fingerprint = state["fingerprints"]
     return Bags(
-        sampler, expand(state["seeds"]), _expanded(state["weights"]), state["is_grouped"],
-        fingerprint, bag_fingerprint,
-    )  # fmt: skip
+        sampler,
+        expand(state["seeds"]),
+        _expanded(state["weights"]),
+        state["is_grouped"],
+        fingerprint,
+        bag_fingerprint,
+    )
+
+
+def _calibration_to_state(calibration: Calibration) -> dict[str, Any]:
+    forest = calibration.noise_forest
+    return {name: squeeze(getattr(calibration, name)) for name in _CALIBRATION_ARRAYS} | {
+        "noise_forest": None if forest is None else forest_to_state(forest),
+        "n_effective": calibration.n_effective,
+    }
+
+
+def _calibration_from_state(state: dict[str, Any], schema: Schema, outputs: Outputs) -> Calibration:
+    forest = state["noise_forest"] and _checked_forest(state["noise_forest"], schema, outputs)
+    arrays = {name: expand(state[name]) for name in _CALIBRATION_ARRAYS}
+    return Calibration(forest, n_effective=state["n_effective"], **arrays)
+
+
+def _checked_forest(state: dict[str, Any], schema: Schema, outputs: Outputs) -> PackedForest:
+    forest = forest_from_state(state)
+    require(forest.shape[:3] == (schema.n_features, outputs.count, outputs.n_classes))
+    require(forest.shape.has_subsets == bool(schema.subsets))
+    return forest
 
 
 def _labels_to_state(labels: np.ndarray) -> Any:
@@ -85,7 +117,9 @@ def model_to_state(model: Model) -> dict[str, Any]:
     checked = {
         "n_features": schema.n_features,
         "names": schema.names,
-        "kinds": [[column, kind, schema.levels.get(column)] for column, kind in schema.kinds.items()],
+        "kinds": [
+            [column, kind, schema.levels.get(column)] for column, kind in schema.kinds.items()
+        ],
         "subsets": schema.subsets,
         "n_outputs": model.outputs.count,
         "classes": classes and [_labels_to_state(labels) for labels in classes],
@@ -99,6 +133,7 @@ def model_to_state(model: Model) -> dict[str, Any]:
         "bags": model.bags and _bags_to_state(model.bags),
         "oob": model.oob and {name: _squeezed(getattr(model.oob, name)) for name in _OOB_ARRAYS},
         "why_no_oob": model.why_no_oob,
+        "calibration": model.calibration and _calibration_to_state(model.calibration),
     }
     return {
         "format": FORMAT_VERSION,
@@ -124,7 +159,8 @@ def _read_model(state: dict[str, Any]) -> Model:
         parts["subsets"],
     )
     classes = parts["classes"] and [
-        np.array(labels, object if isinstance(labels, list) else None) for labels in parts["classes"]
+        np.array(labels, object if isinstance(labels, list) else None)
+        for labels in parts["classes"]
     ]
     outputs, trends = Outputs(parts["n_outputs"], classes), _expanded(parts["trends"])
     features = parts["features"] and [expand(own) for own in parts["features"]]
@@ -132,19 +168,31 @@ def _read_model(state: dict[str, Any]) -> Model:
     if parts["forest"] is None:
         members = OtherMembers(state["template"], features, state["estimators"], outputs)
     else:
-        forest = forest_from_state(parts["forest"])
-        expected = schema.n_features, outputs.count, outputs.n_classes, parts["needs_float64"], bool(schema.subsets)
-        require(forest.shape == expected)
+        forest = _checked_forest(parts["forest"], schema, outputs)
+        require(forest.shape.needs_float64 == parts["needs_float64"])
         members = TreeMembers(tree_from_state(state["template"]), features, forest)
-    require(trends is None or trends.shape == (len(members.fitted), schema.n_features, 1 + outputs.count))
+    require(
+        trends is None
+        or trends.shape == (len(members.fitted), schema.n_features, 1 + outputs.count)
+    )
     oob = parts["oob"] and OutOfBag(
         score=state["oob_score"], **{name: _expanded(parts["oob"][name]) for name in _OOB_ARRAYS}
     )
     return Model(
-        schema, outputs, members, parts["engine"], parts["hard"], parts["needs_float64"], trends,
-        parts["n_copies"], parts["bags"] and _bags_from_state(parts["bags"]), oob,
-        state["oob_scoring"], parts["why_no_oob"],
-    )  # fmt: skip
+        schema,
+        outputs,
+        members,
+        parts["engine"],
+        parts["hard"],
+        parts["needs_float64"],
+        trends,
+        parts["n_copies"],
+        parts["bags"] and _bags_from_state(parts["bags"]),
+        oob,
+        state["oob_scoring"],
+        parts["why_no_oob"],
+        parts["calibration"] and _calibration_from_state(parts["calibration"], schema, outputs),
+    )
 
 
 def model_from_state(state: Any) -> Model:

@@ -57,7 +57,9 @@ class Outputs:
         if self.classes is None:
             return Predictions(self.predicted(values))
         return Predictions(
-            self.predicted(values), self.one_or_all(self.classes), self.one_or_all(self.shares(values))
+            self.predicted(values),
+            self.one_or_all(self.classes),
+            self.one_or_all(self.shares(values)),
         )
 
 
@@ -70,7 +72,9 @@ class Targets:
 
 def read_targets(y: Any, n_rows: int, classify: bool, owner: str) -> Targets:
     if y is None:
-        raise ValueError(f"This {owner} estimator requires y to be passed, but the target y is None.")
+        raise ValueError(
+            f"This {owner} estimator requires y to be passed, but the target y is None."
+        )
     if sparse.issparse(y):
         raise ValueError("sparse multilabel-indicator for y is not supported.")
     if np.asarray(y).dtype == object and is_missing(np.asarray(y)).any():
@@ -79,7 +83,10 @@ def read_targets(y: Any, n_rows: int, classify: bool, owner: str) -> Targets:
     if not (is_plain and np.isfinite(y).all()):
         y = check_array(y, ensure_2d=False, dtype=None if classify else np.float64, input_name="y")
     if y.ndim == 0 or len(y) != n_rows:
-        raise ValueError(f"Found input variables with inconsistent numbers of samples: {[n_rows, y.size if y.ndim == 0 else len(y)]}")
+        raise ValueError(
+            "Found input variables with inconsistent numbers of samples: "
+            f"{[n_rows, y.size if y.ndim == 0 else len(y)]}"
+        )
     if y.shape[1:] == (1,):
         warnings.warn(
             "A column-vector y was passed when a 1d array was expected. Please change the "
@@ -97,4 +104,6 @@ def read_targets(y: Any, n_rows: int, classify: bool, owner: str) -> Targets:
         check_classification_targets(y)
     if max(map(len, classes)) > MAX_CLASSES:
         raise ValueError(f"y has {max(map(len, classes)):,} classes; the limit is {MAX_CLASSES:,}.")
-    return Targets(Outputs(len(classes), list(classes)), y, np.column_stack(codes).astype(np.float64))
+    return Targets(
+        Outputs(len(classes), list(classes)), y, np.column_stack(codes).astype(np.float64)
+    )

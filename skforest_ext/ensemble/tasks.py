@@ -9,7 +9,6 @@ from sklearn.utils import check_scalar
 from sklearn.utils._param_validation import StrOptions
 
 from skforest_ext.ensemble.base import BaseOOBEnsemble
-from skforest_ext.ensemble.intervals import predict_intervals
 
 CLASSIFIER_CONSTRAINTS = {"voting": [StrOptions({"soft", "hard"})]}
 REGRESSOR_CONSTRAINTS = {"trend": [None, StrOptions({"linear"})]}
@@ -49,14 +48,16 @@ class BaseOOBClassifier(ClassifierMixin, BaseOOBEnsemble):
         Its shape is `(n_samples, n_classes)` or `(n_samples, n_classes, n_outputs)`.
         """
         values, n_outputs = self._oob.values.copy(), self.n_outputs_
-        return values if n_outputs == 1 else values.reshape(len(values), n_outputs, -1).swapaxes(1, 2)
+        return (
+            values if n_outputs == 1 else values.reshape(len(values), n_outputs, -1).swapaxes(1, 2)
+        )
 
 
 class BaseOOBRegressor(RegressorMixin, BaseOOBEnsemble):
     def predict_interval(self, X: Any, confidence: float = 0.9) -> np.ndarray:
         """Bounds that hold a new target with probability `confidence`.
 
-        They are calibrated on out-of-bag residuals, and wider where the members disagree.
+        They are calibrated on out-of-bag residuals, and wider where the data is noisier.
 
         Parameters
         ----------
@@ -70,11 +71,11 @@ class BaseOOBRegressor(RegressorMixin, BaseOOBEnsemble):
         bounds : ndarray of shape (n_samples, 2) or (n_samples, n_outputs, 2)
             The lower and the upper bound.
         """
-        check_scalar(confidence, "confidence", Real, min_val=0, max_val=1, include_boundaries="neither")
+        check_scalar(
+            confidence, "confidence", Real, min_val=0, max_val=1, include_boundaries="neither"
+        )
         model = self._fitted
-        if model.oob is None:
-            raise ValueError(f"predict_interval needs out-of-bag residuals, but {model.why_no_oob}.")
-        bounds = predict_intervals(model, model.read(X, type(self).__name__), confidence, self.n_jobs)
+        bounds = model.predict_interval(model.read(X, type(self).__name__), confidence, self.n_jobs)
         return bounds[:, 0] if self.n_outputs_ == 1 else bounds
 
     @property

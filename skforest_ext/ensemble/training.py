@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from skforest_ext.ensemble.calibration import calibrate
 from skforest_ext.ensemble.combine import merge_models
 from skforest_ext.ensemble.content import content_matrix
 from skforest_ext.ensemble.job import Grown, Job, Runner
@@ -54,7 +55,9 @@ class Recipe(NamedTuple):
 def _read_features(recipe: Recipe, X: Any) -> tuple[Schema, Any, bool]:
     """The schema, X as numbers, and whether the fast grower will grow the members."""
     tree = recipe.template
-    is_fast = is_tree(tree) and recipe.engine == "auto" and is_covered(tree) and not sparse.issparse(X)
+    is_fast = (
+        is_tree(tree) and recipe.engine == "auto" and is_covered(tree) and not sparse.issparse(X)
+    )
     if is_tree(tree) or recipe.has_trend:
         return *learn_schema(X, recipe.categorical_features, is_fast, recipe.owner), is_fast
     table = check_table(X, recipe.owner, numeric=False)
@@ -74,7 +77,9 @@ def _plan_job(recipe: Recipe, X: Any, data: TrainingSet, is_fast: bool, wants_oo
     n_drawn = _count_member_features(recipe.features_per_member, n_features)
     learner: Learner
     if is_tree(recipe.template):
-        learner = (FastLearner if is_fast else NativeLearner)(recipe.template, data, n_drawn, recipe.has_trend)
+        learner = (FastLearner if is_fast else NativeLearner)(
+            recipe.template, data, n_drawn, recipe.has_trend
+        )
     else:
         learner = OtherLearner(recipe.template, data, check_table(X, recipe.owner, numeric=False))
     y, draws_features = data.targets.numbers, n_drawn < n_features or recipe.bootstrap_features
@@ -83,18 +88,13 @@ def _plan_job(recipe: Recipe, X: Any, data: TrainingSet, is_fast: bool, wants_oo
         bootstrap=data.bootstrap,
         feature_draws=(n_features, n_drawn, recipe.bootstrap_features) if draws_features else None,
         balanced_codes=y[sources] if recipe.balance_each_bag else None,
-        design=TrendDesign(data.matrix[sources], y[sources], data.schema) if recipe.has_trend else None,
+        design=TrendDesign(data.matrix[sources], y[sources], data.schema)
+        if recipe.has_trend
+        else None,
         trend_data=(data.matrix, y) if recipe.has_trend else None,
         hard=recipe.hard,
         wants_oob=wants_oob,
     )
-
-
-def _count_in(tally: Tally, grown: Grown) -> Grown:
-    """Add a member's out-of-bag predictions, and let go of them."""
-    if grown.oob_rows is not None and grown.oob_values is not None:
-        tally.add(grown.oob_rows, grown.oob_values)
-    return Grown(*grown[:4])
 
 
 def _tune_max_features(job: Job, recipe: Recipe, data: TrainingSet) -> Job:
@@ -107,20 +107,33 @@ def _tune_max_features(job: Job, recipe: Recipe, data: TrainingSet) -> Job:
     shares = np.array([n_features**-0.5, 1 / 10, 1 / 5, 1 / 3, 1 / 2, 3 / 4, 1])
     errors = {}
     for count in np.unique(np.maximum(shares * n_features + 1e-9, 1).astype(int)).tolist():
-        pilot = dataclasses.replace(job, learner=job.learner.with_max_features(count), wants_oob=True)
+        pilot = dataclasses.replace(
+            job, learner=job.learner.with_max_features(count), wants_oob=True
+        )
         tally = Tally(data.targets, data.score_weights)
         for grown in Runner(pilot, recipe.n_jobs).grow(seeds):
-            _count_in(tally, grown)
+            grown.count_in(tally)
         errors[count] = np.subtract(*tally.squared_errors())
-    return dataclasses.replace(job, learner=job.learner.with_max_features(min(errors, key=errors.__getitem__)))
+    return dataclasses.replace(
+        job, learner=job.learner.with_max_features(min(errors, key=errors.__getitem__))
+    )
 
 
 def _has_settled(tally: Tally) -> bool:
     error, owed = tally.squared_errors()
-    scale = 1.0 if tally.targets.outputs.classes else np.average(
-        (tally.targets.numbers - np.average(tally.targets.numbers, axis=0, weights=tally.weights)) ** 2,
-        axis=0, weights=tally.weights,
-    ).sum()  # fmt: skip
+    scale = (
+        1.0
+        if tally.targets.outputs.classes
+        else np.average(
+            (
+                tally.targets.numbers
+                - np.average(tally.targets.numbers, axis=0, weights=tally.weights)
+            )
+            ** 2,
+            axis=0,
+            weights=tally.weights,
+        ).sum()
+    )
     return not owed > max(_SETTLED_SHARE * error, _NEGLIGIBLE_SHARE * scale)
 
 
@@ -149,32 +162,54 @@ def _check_continuation(earlier: Model, recipe: Recipe, data: TrainingSet) -> No
             f"y has {data.targets.outputs.classes or data.targets.outputs.count}."
         )
     if recipe.n_estimators == len(earlier):
-        warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=5)
+        warnings.warn(
+            "Warm-start fitting without increasing n_estimators does not fit new trees.",
+            stacklevel=5,
+        )
 
 
 def _members_to_keep(earlier: Model | None, recipe: Recipe, data: TrainingSet) -> list[Grown]:
     """The earlier members, if their bags are bags of this very training set."""
-    if earlier is None or earlier.bags is None or earlier.bags.bag_fingerprint != data.bag_fingerprint:
+    if (
+        earlier is None
+        or earlier.bags is None
+        or earlier.bags.bag_fingerprint != data.bag_fingerprint
+    ):
         return []
     is_alike = is_tree(earlier.members.template) == is_tree(recipe.template)
-    if earlier.schema != data.schema or not is_alike or (earlier.trends is not None) != recipe.has_trend:
+    if (
+        earlier.schema != data.schema
+        or not is_alike
+        or (earlier.trends is not None) != recipe.has_trend
+    ):
         return []
     nothing = [None] * len(earlier)
     trends = nothing if earlier.trends is None else earlier.trends
-    parts = earlier.bags.seeds.tolist(), earlier.members.fitted, earlier.members.features or nothing, trends
+    parts = (
+        earlier.bags.seeds.tolist(),
+        earlier.members.fitted,
+        earlier.members.features or nothing,
+        trends,
+    )
     return [Grown(*part) for part in zip(*parts, strict=True)]
 
 
-def _assemble(job: Job, members: list[Grown], recipe: Recipe, data: TrainingSet, tally: Tally | None) -> Model:
+def _assemble(
+    job: Job, members: list[Grown], recipe: Recipe, data: TrainingSet, tally: Tally | None
+) -> Model:
     features = None
     if any(grown.features is not None for grown in members):
         everything = np.arange(data.schema.n_features, dtype=np.int32)
         features = [everything if grown.features is None else grown.features for grown in members]
-    oob, why_no_oob = None, "it was fitted with oob_score=False"
+    oob, calibration, why_no_oob = None, None, "it was fitted with oob_score=False"
     if recipe.oob_score is not False:
         why_no_oob = "no row was out of any bag, as with bootstrap=False on all rows"
         if tally is not None and tally.counts.any():
-            oob = OutOfBag.from_tally(tally, None if recipe.oob_score is True else as_scorer(recipe.oob_score))
+            score = tally.score(None if recipe.oob_score is True else as_scorer(recipe.oob_score))
+            oob = OutOfBag(tally.means(), tally.counts, score)
+            if not recipe.classify:
+                has_numbers = is_tree(recipe.template) and not sparse.issparse(data.matrix)
+                calibration = calibrate(data, tally, recipe.root_seed + 1, has_numbers)
     return Model(
         schema=data.schema,
         outputs=data.targets.outputs,
@@ -185,25 +220,37 @@ def _assemble(job: Job, members: list[Grown], recipe: Recipe, data: TrainingSet,
         trends=np.array([grown.trend for grown in members]) if recipe.has_trend else None,
         n_copies=data.bootstrap.n_copies,
         bags=Bags(
-            data.bootstrap.sampler, np.array([grown.seed for grown in members]), data.score_weights,
-            data.is_grouped, data.fingerprint, data.bag_fingerprint,
+            data.bootstrap.sampler,
+            np.array([grown.seed for grown in members]),
+            data.score_weights,
+            data.is_grouped,
+            data.fingerprint,
+            data.bag_fingerprint,
         ),
         oob=oob,
+        calibration=calibration,
         oob_scoring=None if isinstance(recipe.oob_score, bool) else recipe.oob_score,
         why_no_oob=why_no_oob,
-    )  # fmt: skip
+    )
 
 
 def fit_model(
-    recipe: Recipe, X: Any, y: Any, sample_weight: Any, groups: Any,
-    earlier: Model | None, watch: Callable[[Iterator[Grown]], Iterator[Grown]],
-) -> Model:  # fmt: skip
+    recipe: Recipe,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    groups: Any,
+    earlier: Model | None,
+    watch: Callable[[Iterator[Grown]], Iterator[Grown]],
+) -> Model:
     """`earlier` is the model to add members to. `watch` passes members on as they come."""
     if earlier is not None:
         X = earlier.schema.align(X, recipe.owner)
     schema, matrix, is_fast = _read_features(recipe, X)
     targets = read_targets(y, matrix.shape[0], recipe.classify, recipe.owner)
-    data = prepare_training_set(schema, matrix, targets, sample_weight, groups, recipe.sampling, recipe.n_jobs)
+    data = prepare_training_set(
+        schema, matrix, targets, sample_weight, groups, recipe.sampling, recipe.n_jobs
+    )
     if not isinstance(recipe.oob_score, bool):
         check_weighable(as_scorer(recipe.oob_score), data.score_weights)
     if earlier is not None:
@@ -213,29 +260,39 @@ def fit_model(
     # Members grown on other rows may have seen any of these, so none counts as out of bag.
     foreign = earlier if earlier is not None and not members else None
     is_auto = recipe.n_estimators == "auto"
-    if (is_auto or recipe.tune_max_features) and not (sampler.replace or sampler.n_draws < sampler.n_units):
-        raise ValueError('n_estimators="auto" and max_features="oob" need out-of-bag rows: set bootstrap=True.')
+    if (is_auto or recipe.tune_max_features) and not (
+        sampler.replace or sampler.n_draws < sampler.n_units
+    ):
+        raise ValueError(
+            'n_estimators="auto" and max_features="oob" need out-of-bag rows: set bootstrap=True.'
+        )
     if foreign is not None and is_auto:
-        raise ValueError('n_estimators="auto" cannot continue a model that was fitted on other data.')
+        raise ValueError(
+            'n_estimators="auto" cannot continue a model that was fitted on other data.'
+        )
     if foreign is not None and recipe.n_estimators == len(foreign):
         return foreign
 
-    job = _plan_job(recipe, X, data, is_fast, foreign is None and (is_auto or recipe.oob_score is not False))
+    job = _plan_job(
+        recipe, X, data, is_fast, foreign is None and (is_auto or recipe.oob_score is not False)
+    )
     data = dataclasses.replace(data, ranks=None)  # as large as X, and now in the job's own table
     if recipe.tune_max_features:
         job = _tune_max_features(job, recipe, data)
     tally = Tally(targets, data.score_weights) if job.wants_oob else None
     if tally is not None:
-        members = [_count_in(tally, job.revisit(grown)) for grown in members]
+        members = [job.revisit(grown).count_in(tally) for grown in members]
 
     runner, n_earlier = Runner(job, recipe.n_jobs), len(earlier) if earlier is not None else 0
     arriving = (
         grown
         for numbers in _rounds(recipe.n_estimators, n_earlier, tally)
-        for grown in runner.grow(spawn_seeds(recipe.root_seed, len(numbers), numbers.start).tolist())
+        for grown in runner.grow(
+            spawn_seeds(recipe.root_seed, len(numbers), numbers.start).tolist()
+        )
     )
     for grown in watch(arriving):
-        members.append(grown if tally is None else _count_in(tally, grown))
+        members.append(grown.count_in(tally))
     model = _assemble(job, members, recipe, data, tally)
     if foreign is None:
         return model

@@ -9,7 +9,13 @@ from sklearn.utils import compute_sample_weight
 
 from skforest_ext.checks import check_labels, check_weights, number_labels
 from skforest_ext.ensemble.bootstrap import Bootstrap, plan_bootstrap
-from skforest_ext.ensemble.content import DenseContent, SparseContent, checksum, hash_ranks, hash_values
+from skforest_ext.ensemble.content import (
+    DenseContent,
+    SparseContent,
+    checksum,
+    hash_ranks,
+    hash_values,
+)
 from skforest_ext.ensemble.schema import Schema
 from skforest_ext.ensemble.targets import Targets
 from skforest_ext.trees.packed import checked_values
@@ -43,7 +49,11 @@ class TrainingSet:
     def kept_sources(self) -> np.ndarray:
         """The training rows' places among the rows `kept`."""
         sources = self.bootstrap.sources
-        return sources if len(self.kept) == self.matrix.shape[0] else np.searchsorted(self.kept, sources)
+        return (
+            sources
+            if len(self.kept) == self.matrix.shape[0]
+            else np.searchsorted(self.kept, sources)
+        )
 
 
 def cast_matrix(matrix: Any, needs_float64: bool) -> Any:
@@ -81,14 +91,21 @@ def balancing_factors(codes: np.ndarray, weights: np.ndarray | None) -> np.ndarr
     factors = np.ones(len(codes))
     for labels in codes.astype(np.intp).T:
         totals = np.bincount(labels, weights)
-        factors *= (totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf))[labels]
+        factors *= (totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf))[
+            labels
+        ]
     return factors
 
 
 def prepare_training_set(
-    schema: Schema, matrix: Any, targets: Targets, sample_weight: Any, groups: Any,
-    sampling: Sampling, n_jobs: int | None,
-) -> TrainingSet:  # fmt: skip
+    schema: Schema,
+    matrix: Any,
+    targets: Targets,
+    sample_weight: Any,
+    groups: Any,
+    sampling: Sampling,
+    n_jobs: int | None,
+) -> TrainingSet:
     n_rows = matrix.shape[0]
     weights = score_weights = check_weights(sample_weight, n_rows)
     if score_weights is not None and score_weights.min() == score_weights.max():
@@ -96,7 +113,9 @@ def prepare_training_set(
     if groups is not None:
         groups = number_labels(check_labels(groups, n_rows, "groups"), "groups")[1]
     if sampling.class_weight is not None:
-        weights = class_factors(sampling.class_weight, targets, weights) * (1 if weights is None else weights)
+        weights = class_factors(sampling.class_weight, targets, weights) * (
+            1 if weights is None else weights
+        )
         if not weights.any():
             raise ValueError("class_weight leaves every row with a weight of zero.")
     kept = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
@@ -104,25 +123,49 @@ def prepare_training_set(
 
     content: DenseContent | SparseContent
     if sparse.issparse(matrix):
-        matrix, ranks, coarsened = cast_matrix(matrix, False), None, np.zeros(schema.n_features, bool)
+        matrix, ranks, coarsened = (
+            cast_matrix(matrix, False),
+            None,
+            np.zeros(schema.n_features, bool),
+        )
         content = SparseContent(matrix if keeps_all else matrix[kept])
     else:
         matrix = cast_matrix(matrix, matrix.dtype != np.float32)
         ranks = rank_columns(matrix if keeps_all else matrix[kept], n_jobs)
         coarsened, content = ranks.coarsened, DenseContent(ranks.columns)
-        matrix = cast_matrix(matrix, coarsened.any())
+        matrix = cast_matrix(matrix, bool(coarsened.any()))
 
     target_ranks = _rank_targets(targets, kept)
     bootstrap = plan_bootstrap(
-        content, target_ranks, kept, n_rows, None if weights is None else weights[kept], groups,
-        sampling.max_samples, sampling.replace,
-    )  # fmt: skip
-    hashes, sampler = hash_rows(matrix, targets, target_ranks if keeps_all else None), bootstrap.sampler
+        content,
+        target_ranks,
+        kept,
+        n_rows,
+        None if weights is None else weights[kept],
+        groups,
+        sampling.max_samples,
+        sampling.replace,
+    )
+    hashes, sampler = (
+        hash_rows(matrix, targets, target_ranks if keeps_all else None),
+        bootstrap.sampler,
+    )
     return TrainingSet(
-        schema, matrix, coarsened, ranks, kept, targets, target_ranks, score_weights,
-        groups is not None, bootstrap, checksum(hashes),
+        schema,
+        matrix,
+        coarsened,
+        ranks,
+        kept,
+        targets,
+        target_ranks,
+        score_weights,
+        groups is not None,
+        bootstrap,
+        checksum(hashes),
         checksum(
-            hashes[bootstrap.sources], bootstrap.units, sampler.unit_weights,
+            hashes[bootstrap.sources],
+            bootstrap.units,
+            sampler.unit_weights,
             np.array([sampler.n_draws, sampler.replace]),
         ),
-    )  # fmt: skip
+    )

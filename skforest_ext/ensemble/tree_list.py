@@ -26,10 +26,15 @@ WHY_ASSIGNED = "its estimators_ were assigned"
 def check_sklearn_holds(schema: Schema) -> None:
     for column in schema.subsets:
         if not bridge.HOLDS_SUBSETS or len(schema.levels[column]) > bridge.MAX_SKLEARN_LEVELS:
-            limit = f"past {bridge.MAX_SKLEARN_LEVELS} levels" if bridge.HOLDS_SUBSETS else "before 1.10"
+            limit = (
+                f"past {bridge.MAX_SKLEARN_LEVELS} levels"
+                if bridge.HOLDS_SUBSETS
+                else "before 1.10"
+            )
             raise ValueError(
-                f"Column {schema.label(column)} has subset splits, which scikit-learn's trees cannot "
-                f"hold {limit}. Fit with categorical_features=None to use its levels as ordered codes."
+                f"Column {schema.label(column)} has subset splits, which scikit-learn's trees "
+                f"cannot hold {limit}. Fit with categorical_features=None to use its levels as "
+                "ordered codes."
             )
 
 
@@ -61,9 +66,13 @@ def rebuild_tree(model: Model, number: int) -> Any:
     if model.bags is not None:
         template.random_state = int(model.bags.seeds[number]) % 2**32
     estimator = bridge.to_sklearn_tree(
-        tree, template, members.fitted.shape, [*map(len, model.outputs.classes or [])],
-        schema.subset_sizes[columns], features_per_split(template.max_features, len(columns)),
-    )  # fmt: skip
+        tree,
+        template,
+        members.fitted.shape,
+        [*map(len, model.outputs.classes or [])],
+        schema.subset_sizes[columns],
+        features_per_split(template.max_features, len(columns)),
+    )
     if schema.subset_sizes[columns].any():
         bridge.teach_levels(estimator, table_of_levels(schema, columns.tolist(), named=False))
     return estimator
@@ -84,27 +93,42 @@ def _class_columns(estimator: Any, outputs: Outputs) -> list[np.ndarray]:
 
 
 def pack_sklearn_trees(
-    estimators: Sequence[Any], schema: Schema, outputs: Outputs, needs_float64: bool,
+    estimators: Sequence[Any],
+    schema: Schema,
+    outputs: Outputs,
+    needs_float64: bool,
     features: list[np.ndarray] | None = None,
-) -> PackedForest:  # fmt: skip
-    shape = Shape(schema.n_features, outputs.count, outputs.n_classes, needs_float64, bool(schema.subsets))
+) -> PackedForest:
+    shape = Shape(
+        schema.n_features, outputs.count, outputs.n_classes, needs_float64, bool(schema.subsets)
+    )
     trees = []
     for number, estimator in enumerate(estimators):
         if not bridge.is_plain_tree(estimator):
-            raise ValueError(f"Only scikit-learn's own trees can be packed, not {type(estimator).__name__}.")
+            raise ValueError(
+                f"Only scikit-learn's own trees can be packed, not {type(estimator).__name__}."
+            )
         check_is_fitted(estimator)
         columns = np.arange(schema.n_features) if features is None else features[number]
         found = (estimator.n_features_in_, estimator.n_outputs_, hasattr(estimator, "classes_"))
         if found != (len(columns), outputs.count, outputs.classes is not None):
-            raise ValueError("A tree differs from the ensemble in its features, its outputs or its task.")
-        tree = bridge.from_sklearn_tree(estimator, schema.subset_sizes[columns] if schema.subsets else None)
+            raise ValueError(
+                "A tree differs from the ensemble in its features, its outputs or its task."
+            )
+        tree = bridge.from_sklearn_tree(
+            estimator, schema.subset_sizes[columns] if schema.subsets else None
+        )
         tree = tree._replace(features=columns[np.maximum(tree.features, 0)])
         if outputs.classes:
-            tree = tree._replace(values=spread_classes(tree.values, _class_columns(estimator, outputs), shape))
+            tree = tree._replace(
+                values=spread_classes(tree.values, _class_columns(estimator, outputs), shape)
+            )
         trees.append(tree)
     shared = NO_VALUES
     if shape.width == 1 and not shape.n_classes:
-        shared = np.unique(np.concatenate([t.values[(t.left < 0) & (t.impurities == 0), 0] for t in trees]))
+        shared = np.unique(
+            np.concatenate([t.values[(t.left < 0) & (t.impurities == 0), 0] for t in trees])
+        )
     return join_trees([pack_tree(tree, shape, shared) for tree in trees], shape)
 
 
@@ -159,4 +183,6 @@ def model_with_members(model: Model, estimators: Any) -> Model:
     fitted: Any = estimators
     if isinstance(model.members, TreeMembers):
         fitted = pack_sklearn_trees(estimators, model.schema, model.outputs, model.needs_float64)
-    return without_bags(model, WHY_ASSIGNED, members=dataclasses.replace(model.members, fitted=fitted))
+    return without_bags(
+        model, WHY_ASSIGNED, members=dataclasses.replace(model.members, fitted=fitted)
+    )

@@ -30,11 +30,11 @@ class OOBCurve(Result):
 
     def _draw(self, ax: Any, **options: Any) -> None:
         shown = slice(_FIRST_SHOWN - 1 if len(self.scores) > 4 * _FIRST_SHOWN else 0, None)
-        (line,) = ax.plot(self.n_trees[shown], self.scores[shown], **options)
-        end = self.n_trees[-1], self.scores[-1]
-        ax.annotate(plain_text(end[1]), end, (4, 0), textcoords="offset points", va="center", color=line.get_color())
+        ending = f"{plain_text(self.scores[-1])} at {self.n_trees[-1]} trees"
+        options["label"] = f"{options['label']} ({ending})" if "label" in options else ending
+        ax.plot(self.n_trees[shown], self.scores[shown], **options)
+        ax.legend()
         ax.set(xlabel="trees", ylabel=f"out-of-bag {plot_text(self.metric)}")
-        ax.margins(x=0.1)
         ax.set_xlim(left=0)
         ax.grid(alpha=0.3)
 
@@ -61,7 +61,11 @@ def oob_curve(model: Any, X: Any, y: Any, scoring: Any = None) -> OOBCurve:
     scorer, name = None, "accuracy" if replay.model.outputs.classes else "R2"
     if scoring is not None:
         scorer = as_scorer(scoring)
-        name = scoring if isinstance(scoring, str) else getattr(scorer_parts(scorer).function, "__name__", "score")
+        name = (
+            scoring
+            if isinstance(scoring, str)
+            else getattr(scorer_parts(scorer).function, "__name__", "score")
+        )
     tally, scores = Tally(replay.targets, replay.weights), []
     for rows, values in replay.predictions(replay.model.hard):
         tally.add(rows, values)

@@ -43,24 +43,34 @@ class ForestDiagnostics(Result):
         return float(np.nanmean(self.tree_errors))
 
     def _title(self) -> str:
-        return "Out-of-bag diagnostics; errors are " + ("mean squared" if self.margins is None else "shares of rows")
+        return "Out-of-bag diagnostics; errors are " + (
+            "mean squared" if self.margins is None else "shares of rows"
+        )
 
     def _columns(self) -> dict[str, Any]:
-        names = ["strength", "correlation", "tree_error", "oob_error", "error_bound"][self.margins is None :]
+        names = ["strength", "correlation", "tree_error", "oob_error", "error_bound"][
+            self.margins is None :
+        ]
         return {"statistic": names, "value": [getattr(self, name) for name in names]}
 
     def _draw(self, ax: Any, **options: Any) -> None:
         if self.margins is None:
-            ax.hist(self.tree_errors[~np.isnan(self.tree_errors)], 20, label="single trees", **options)
+            ax.hist(
+                self.tree_errors[~np.isnan(self.tree_errors)], 20, label="single trees", **options
+            )
             ax.axvline(self.oob_error, color="C1", label=f"forest: {plain_text(self.oob_error)}")
             ax.set(xlabel="out-of-bag mean squared error", ylabel="trees")
             ax.set_xlim(left=0)
         else:
             ax.hist(self.margins[~np.isnan(self.margins)], np.linspace(-1, 1, 21), **options)
-            ax.axvspan(-1, 0, color="C3", alpha=0.08, zorder=0, label=f"wrong: {self.oob_error:.1%}")
+            ax.axvspan(
+                -1, 0, color="C3", alpha=0.08, zorder=0, label=f"wrong: {self.oob_error:.1%}"
+            )
             ax.axvline(self.strength, color="C1", label=f"strength: {self.strength:.2f}")
             ax.set(xlabel="out-of-bag margin", ylabel="rows")
-        ax.set_title(f"correlation {self.correlation:.2f}, error bound {plain_text(self.error_bound)}")
+        ax.set_title(
+            f"correlation {self.correlation:.2f}, error bound {plain_text(self.error_bound)}"
+        )
         ax.legend()
 
 
@@ -84,7 +94,11 @@ def _diagnose_regressor(replay: Replay) -> ForestDiagnostics:
 def _diagnose_classifier(replay: Replay) -> ForestDiagnostics:
     if replay.model.outputs.count > 1:
         raise ValueError("Margins are defined for one output only.")
-    truth, tally, ballots = replay.targets.numbers[:, 0].astype(np.intp), Tally(replay.targets, replay.weights), []
+    truth, tally, ballots = (
+        replay.targets.numbers[:, 0].astype(np.intp),
+        Tally(replay.targets, replay.weights),
+        [],
+    )
     for rows, votes in replay.predictions(hard=True):
         tally.add(rows, votes)
         ballots.append((rows, (votes @ np.arange(votes.shape[1])).astype(np.int16)))
@@ -97,9 +111,12 @@ def _diagnose_classifier(replay: Replay) -> ForestDiagnostics:
     margins -= np.maximum(shares[everyone, rivals], 0)
 
     strength = _mean(margins[voted], weights)
-    right, rival = np.array([
-        [_mean(votes == side[rows], replay.weights_of(rows)) for rows, votes in ballots] for side in (truth, rivals)
-    ])  # fmt: skip
+    right, rival = np.array(
+        [
+            [_mean(votes == side[rows], replay.weights_of(rows)) for rows, votes in ballots]
+            for side in (truth, rivals)
+        ]
+    )
     # A member's raw margin is 1, -1 or 0, so its variance is p1 + p2 - (p1 - p2)**2.
     spread = float(np.nanmean(np.sqrt(np.maximum(right + rival - (right - rival) ** 2, 0))))
     if not spread:
@@ -124,4 +141,8 @@ def forest_diagnostics(model: Any, X: Any, y: Any) -> ForestDiagnostics:
     diagnostics : ForestDiagnostics
     """
     replay = Replay(model, X, y)
-    return _diagnose_classifier(replay) if replay.model.outputs.classes else _diagnose_regressor(replay)
+    return (
+        _diagnose_classifier(replay)
+        if replay.model.outputs.classes
+        else _diagnose_regressor(replay)
+    )

@@ -87,11 +87,19 @@ def _read_groups(feature_groups: Any, schema: Schema) -> tuple[list[Any], list[l
     groups = []
     for group in feature_groups.values() if is_named else feature_groups:
         features = [group] if isinstance(group, str | Integral) else list(group)
-        unknown = [f for f in features if f not in places and not (isinstance(f, Integral) and 0 <= int(f) < len(names))]
+        unknown = [
+            f
+            for f in features
+            if f not in places and not (isinstance(f, Integral) and 0 <= int(f) < len(names))
+        ]
         if unknown or not features:
-            raise ValueError(f"A feature group must list names or numbers of features; these are not: {unknown}.")
+            raise ValueError(
+                f"A feature group must list names or numbers of features; these are not: {unknown}."
+            )
         groups.append(sorted({places[f] if f in places else int(f) for f in features}))
-    return list(feature_groups) if is_named else [" + ".join(names[c] for c in group) for group in groups], groups
+    return list(feature_groups) if is_named else [
+        " + ".join(names[c] for c in group) for group in groups
+    ], groups
 
 
 def _shuffled(X: Any, spare: Any, columns: list[int], order: np.ndarray) -> Any:
@@ -108,13 +116,29 @@ def _shuffled(X: Any, spare: Any, columns: list[int], order: np.ndarray) -> Any:
     return frame.with_columns(*(frame[:, column][order] for column in columns)).to_native()
 
 
-def _member_importances(replay: Replay, groups: list[list[int]], n_repeats: int, seed: int, number: int, rows: np.ndarray) -> np.ndarray | None:
+def _member_importances(
+    replay: Replay,
+    groups: list[list[int]],
+    n_repeats: int,
+    seed: int,
+    number: int,
+    rows: np.ndarray,
+) -> np.ndarray | None:
     model, rows = replay.model, rows[replay.weights_of(rows) > 0]
     if not len(rows):
         return None
-    X, y, weights = _safe_indexing(replay.X, rows), replay.targets.numbers[rows], replay.weights_of(rows)
+    X, y, weights = (
+        _safe_indexing(replay.X, rows),
+        replay.targets.numbers[rows],
+        replay.weights_of(rows),
+    )
     everyone, shares = np.arange(len(rows), dtype=np.int32), weights / weights.sum() / y.shape[1]
-    truth = (everyone[:, None] * y.shape[1] + np.arange(y.shape[1])) * model.outputs.n_classes + y.astype(np.intp) if model.outputs.classes else None
+    truth = (
+        (everyone[:, None] * y.shape[1] + np.arange(y.shape[1])) * model.outputs.n_classes
+        + y.astype(np.intp)
+        if model.outputs.classes
+        else None
+    )
 
     def error(X: Any) -> float:
         values = model.predict_member(number, X, everyone, hard=True)
@@ -124,7 +148,11 @@ def _member_importances(replay: Replay, groups: list[list[int]], n_repeats: int,
     is_used = np.ones(model.schema.n_features, bool)
     if isinstance(model.members, TreeMembers) and model.trends is None:
         is_used = model.members.used_features(number)
-    spare, rises, baseline = X.copy() if isinstance(X, np.ndarray) else None, np.zeros(len(groups)), error(X)
+    spare, rises, baseline = (
+        X.copy() if isinstance(X, np.ndarray) else None,
+        np.zeros(len(groups)),
+        error(X),
+    )
     generator = np.random.default_rng([seed, number])
     for order in (generator.permutation(len(rows)) for _ in range(n_repeats)):
         for place, columns in enumerate(groups):
@@ -136,7 +164,12 @@ def _member_importances(replay: Replay, groups: list[list[int]], n_repeats: int,
 
 
 def oob_importance(
-    model: Any, X: Any, y: Any, n_repeats: int = 1, feature_groups: Any = None, random_state: Any = None
+    model: Any,
+    X: Any,
+    y: Any,
+    n_repeats: int = 1,
+    feature_groups: Any = None,
+    random_state: Any = None,
 ) -> OOBImportance:
     """Shuffle each feature among each member's out-of-bag rows, and see the error rise.
 
@@ -169,4 +202,8 @@ def oob_importance(
     importances = [rises for rises in by_member if rises is not None]
     if not importances:
         raise ValueError("No row of any weight is out of bag.")
-    return OOBImportance(names, np.array(importances).T, "error rate" if replay.model.outputs.classes else "squared error")
+    return OOBImportance(
+        names,
+        np.array(importances).T,
+        "error rate" if replay.model.outputs.classes else "squared error",
+    )

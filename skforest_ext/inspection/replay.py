@@ -36,11 +36,19 @@ class Replay:
         self.targets = read_targets(y, self.X.shape[0], model.outputs.classes is not None, owner)
         matrix = self.X
         if not isinstance(model.members, TreeMembers):
-            matrix = model.numbers(matrix) if model.trends is not None else cast_matrix(content_matrix(matrix), model.needs_float64)
+            matrix = (
+                model.numbers(matrix)
+                if model.trends is not None
+                else cast_matrix(content_matrix(matrix), model.needs_float64)
+            )
         if checksum(hash_rows(matrix, self.targets)) != self.bags.fingerprint:
-            raise ValueError("X and y must be the training data of this model, with the rows in the same order.")
+            raise ValueError(
+                "X and y must be the training data of this model, with the rows in the same order."
+            )
 
-    def map_members(self, function: Callable[[int, np.ndarray], Result], n_passes: int = 1) -> Iterator[Result]:
+    def map_members(
+        self, function: Callable[[int, np.ndarray], Result], n_passes: int = 1
+    ) -> Iterator[Result]:
         """`function(number, out-of-bag rows)` for each member, in order."""
         sampler = self.bags.sampler
         if sampler.n_units == 1 or (not sampler.replace and sampler.n_draws == sampler.n_units):

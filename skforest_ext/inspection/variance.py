@@ -39,7 +39,8 @@ class VarianceDecomposition(Result):
         return self.floor + (self.sigma2 - self.floor) / np.asarray(n_trees, np.float64)[()]
 
     def _title(self) -> str:
-        return f"rho {plain_text(self.rho)}, sigma2 {plain_text(self.sigma2)}, floor {plain_text(self.floor)}"
+        names = ("rho", "sigma2", "floor")
+        return ", ".join(f"{name} {plain_text(getattr(self, name))}" for name in names)
 
     def _columns(self) -> dict[str, Any]:
         return {"n_trees": list(_TABLE_SIZES), "variance": self.variance(_TABLE_SIZES)}
@@ -49,12 +50,19 @@ class VarianceDecomposition(Result):
         (line,) = ax.plot(sizes, self.variance(sizes), **options)
         label = f"floor {plain_text(self.floor)} (rho {self.rho:.3f})"
         ax.axhline(self.floor, color=line.get_color(), linestyle=":", label=label)
-        ax.set(xscale="log", yscale="log" if self.floor > 0 else "linear", xlabel="trees", ylabel="variance of a prediction")
+        ax.set(
+            xscale="log",
+            yscale="log" if self.floor > 0 else "linear",
+            xlabel="trees",
+            ylabel="variance of a prediction",
+        )
         ax.set_xticks(_TABLE_SIZES, [*map(str, _TABLE_SIZES)])
         ax.legend()
 
 
-def _resample_units(generator: Any, rows_by_unit: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _resample_units(
+    generator: Any, rows_by_unit: np.ndarray, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The rows of as many units as there are, and a new unit for each draw.
 
     If a unit drawn twice were taken for a copy and merged, `rho` would be a quarter off.
@@ -69,18 +77,30 @@ def _member_values(refit: Any, X_eval: Any, classes: list[np.ndarray] | None) ->
     model = refit._fitted
     X_eval = model.prepare(X_eval, type(refit).__name__)
     rows = np.arange(X_eval.shape[0], dtype=np.int32)
-    values = np.array([model.predict_member(number, X_eval, rows, model.hard) for number in range(len(model))])
+    values = np.array(
+        [model.predict_member(number, X_eval, rows, model.hard) for number in range(len(model))]
+    )
     if classes is None:
         return values
     shares = model.outputs.shares(values.reshape(-1, values.shape[2]))
-    spread = [own @ (known[:, None] == every) for own, known, every in zip(shares, model.outputs.classes, classes, strict=True)]
+    spread = [
+        own @ (known[:, None] == every)
+        for own, known, every in zip(shares, model.outputs.classes, classes, strict=True)
+    ]
     return np.hstack(spread).reshape(len(model), len(rows), -1)
 
 
 def variance_decomposition(
-    estimator: Any, X: Any, y: Any, X_eval: Any = None, random_state: Any = None, *,
-    sample_weight: Any = None, groups: Any = None, n_refits: int = 150,
-) -> VarianceDecomposition:  # fmt: skip
+    estimator: Any,
+    X: Any,
+    y: Any,
+    X_eval: Any = None,
+    random_state: Any = None,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    n_refits: int = 150,
+) -> VarianceDecomposition:
     """Estimate `rho`, `sigma2` and the floor, by refitting small ensembles on resampled data.
 
     For classifiers the variance is that of the probabilities, summed over the classes.
@@ -116,7 +136,9 @@ def variance_decomposition(
     elif sample_weight is not None or groups is not None:
         raise ValueError("A fitted estimator brings its own sample_weight and groups.")
     replay = Replay(estimator, X, y)
-    template.set_params(n_estimators=_MEMBERS_PER_REFIT, oob_score=False, warm_start=False, verbose=0)
+    template.set_params(
+        n_estimators=_MEMBERS_PER_REFIT, oob_score=False, warm_start=False, verbose=0
+    )
     if template.max_features == "oob":
         template.set_params(max_features=estimator.max_features_)
 
@@ -124,7 +146,10 @@ def variance_decomposition(
     sampler, outputs, n_rows = replay.bags.sampler, replay.model.outputs, len(replay.targets.given)
     weights = replay.weights_of(np.arange(n_rows))
     kept = np.flatnonzero((sampler.row_units < sampler.n_units) & (weights > 0))
-    rows_by_unit, sizes = kept[np.argsort(sampler.row_units[kept], kind="stable")], np.bincount(sampler.row_units[kept])
+    rows_by_unit, sizes = (
+        kept[np.argsort(sampler.row_units[kept], kind="stable")],
+        np.bincount(sampler.row_units[kept]),
+    )
     evaluated = None
     if X_eval is None:
         evaluated = generator.permutation(kept)[:_MAX_EVALUATED]
@@ -135,10 +160,21 @@ def variance_decomposition(
     for refit in range(n_refits):
         rows, units = _resample_units(generator, rows_by_unit, sizes)
         template.set_params(random_state=generator.randint(2**31))
-        row_weights = weights[rows] * (1 if replay.bags.is_grouped else sizes[sampler.row_units[rows]])
-        template.fit(_safe_indexing(X, rows), replay.targets.given[rows], sample_weight=row_weights, groups=units)
+        row_weights = weights[rows] * (
+            1 if replay.bags.is_grouped else sizes[sampler.row_units[rows]]
+        )
+        template.fit(
+            _safe_indexing(X, rows),
+            replay.targets.given[rows],
+            sample_weight=row_weights,
+            groups=units,
+        )
         values = _member_values(template, X_eval, outputs.classes)
-        counted = np.ones((values.shape[1], 1)) if evaluated is None else ~np.isin(evaluated, rows)[:, None]
+        counted = (
+            np.ones((values.shape[1], 1))
+            if evaluated is None
+            else ~np.isin(evaluated, rows)[:, None]
+        )
         first = first if refit else values.mean(axis=0)  # squares about it keep their precision
         gaps = (values.mean(axis=0) - first) * counted
         counts, sums, squares = counts + counted, sums + gaps, squares + gaps**2
@@ -150,6 +186,8 @@ def variance_decomposition(
     counts, sums, squares, within = (part[usable] for part in (counts, sums, squares, within))
     by_row = [within / counts, (squares - sums**2 / counts) / (counts - 1)]
     row_weights = None if evaluated is None else weights[evaluated][usable]
-    inside, between = np.average(np.sum(by_row, axis=2), axis=1, weights=row_weights) / outputs.count
+    inside, between = (
+        np.average(np.sum(by_row, axis=2), axis=1, weights=row_weights) / outputs.count
+    )
     common = max(between - inside / _MEMBERS_PER_REFIT, 0.0)
     return VarianceDecomposition(float(common / (common + inside or 1.0)), float(common + inside))

@@ -6,6 +6,7 @@ Stored models rebuild their bags from seeds, so these functions are frozen.
 from typing import Any
 
 import numpy as np
+from numba import int64
 
 from skforest_ext.jit.compiler import inline, kernel
 from skforest_ext.jit.pointers import Pointer, pointer
@@ -30,12 +31,12 @@ def random_word(seed: int, position: int) -> Any:
 @inline
 def random_share(seed: int, position: int) -> float:
     """Uniform on [0, 1)."""
-    return np.int64(random_word(seed, position) >> np.uint64(11)) * 2.0**-53
+    return int64(random_word(seed, position) >> np.uint64(11)) * 2.0**-53
 
 
 @inline
 def random_below(seed: int, position: int, limit: int) -> Any:
-    return np.int64(random_share(seed, position) * limit)
+    return int64(random_share(seed, position) * limit)
 
 
 @inline

@@ -23,7 +23,9 @@ from skforest_ext.scoring import Predictions, score_predictions
 _COUNTS = ("n_rows", "neg_n_rows", "weight", "weighted", "n_outputs")
 
 
-def score_rows(metric: Metric, y: np.ndarray, stored: Predictions, rows: np.ndarray, weights: np.ndarray | None) -> float:
+def score_rows(
+    metric: Metric, y: np.ndarray, stored: Predictions, rows: np.ndarray, weights: np.ndarray | None
+) -> float:
     """A metric that does not pool from sums, in its natural units."""
     return metric.scorer_sign * float(score_predictions(metric.scorer, y, stored, rows, weights))
 
@@ -42,7 +44,9 @@ class Ledger:
     @property
     def _sum_keys(self) -> dict[str, list[str]]:
         return {
-            need: [f"{need}_{output}" for output in range(self.max_outputs)] if need in BY_OUTPUT else [need]
+            need: [f"{need}_{output}" for output in range(self.max_outputs)]
+            if need in BY_OUTPUT
+            else [need]
             for name in self.sum_names
             for need in NEEDS[name]
         }
@@ -52,7 +56,10 @@ class Ledger:
         own = [*_COUNTS, *(key for keys in self._sum_keys.values() for key in keys)]
         clashes = {metric.key for metric in self.metrics}.intersection(own)
         if clashes:
-            raise ValueError(f"{clashes.pop()!r} is the name of a recorded sum; give the metric another in a dict.")
+            raise ValueError(
+                f"{clashes.pop()!r} is the name of a recorded sum; give the metric another in a "
+                "dict."
+            )
         return [metric.key for metric in self.metrics] + own
 
     def record(self, y: Any, stored: Predictions, weights: Any) -> dict[str, float]:
@@ -84,17 +91,23 @@ class Ledger:
         n_outputs = max(int(numbers["n_outputs"].max()), 1)
         sums: Sums = {"n_rows": numbers["n_rows"], "weight": numbers["weight"]}
         for need, keys in self._sum_keys.items():
-            sums[need] = np.column_stack([numbers[key] for key in keys[:n_outputs]]) if need in BY_OUTPUT else numbers[need]
-        summary = CVSummary(np.arange(len(scored)), sums, bool(numbers["weighted"].any()), int((~scored).sum()))
+            sums[need] = (
+                np.column_stack([numbers[key] for key in keys[:n_outputs]])
+                if need in BY_OUTPUT
+                else numbers[need]
+            )
+        summary = CVSummary(
+            np.arange(len(scored)), sums, bool(numbers["weighted"].any()), int((~scored).sum())
+        )
         for metric in self.metrics:
             pooled, note = np.nan, ""
             if metric.sum_name is None:
                 note = (
-                    f"Pooled {metric.name} needs the rows: call cross_validate with return_estimator=True "
-                    "and return_indices=True, then summarize(results, X, y)."
+                    f"Pooled {metric.name} needs the rows: call cross_validate with "
+                    "return_estimator=True and return_indices=True, then summarize(results, X, y)."
                 )
             elif n_outputs > self.max_outputs and NEEDS[metric.sum_name][0] in BY_OUTPUT:
-                note = f"Pooled {metric.name} needs sums for each output: give the scorer max_outputs={n_outputs}."
+                note = f"Pooled {metric.name} needs a scorer with max_outputs={n_outputs}."
             else:
                 pooled = evaluate(metric.sum_name, pool(sums))[0]
             summary._add(metric, numbers[metric.key] * (metric.sign or 1), pooled, note=note)
@@ -113,7 +126,9 @@ class LedgerEntry(_Scorer):
     def _accept_sample_weight(self) -> bool:
         return True
 
-    def _score(self, method_caller: Any, estimator: Any, X: Any, y_true: Any, sample_weight: Any = None) -> float:
+    def _score(
+        self, method_caller: Any, estimator: Any, X: Any, y_true: Any, sample_weight: Any = None
+    ) -> float:
         # scikit-learn makes a new `method_caller` for each fold, and hands it to every key.
         records = vars(method_caller).setdefault("skforest_ext", {})
         if self._ledger not in records:

@@ -22,14 +22,19 @@ def methods_for(metrics: list[Metric], estimator: Any) -> set[str]:
     for metric in metrics:
         usable = [method for method in metric.methods or METHODS if hasattr(estimator, method)]
         if not usable:
-            raise AttributeError(f"{metric.name} needs {' or '.join(metric.methods)}, which {type(estimator).__name__} lacks.")
+            raise AttributeError(
+                f"{metric.name} needs {' or '.join(metric.methods)}, which "
+                f"{type(estimator).__name__} lacks."
+            )
         methods.update(usable[:1] if metric.methods else usable)
     return methods
 
 
 def methods_for_table(estimator: Any) -> set[str]:
     """`predict`, and a classifier's probabilities or else its decisions."""
-    scores = [method for method in METHODS[1:] if is_classifier(estimator) and hasattr(estimator, method)]
+    scores = [
+        method for method in METHODS[1:] if is_classifier(estimator) and hasattr(estimator, method)
+    ]
     return {"predict", *scores[:1]}
 
 
@@ -38,7 +43,9 @@ def predict_with(estimator: Any, X: Any, methods: set[str]) -> Predictions:
         getattr(estimator, method)(X) if method in methods else None for method in METHODS
     )
     classes = estimator.classes_ if is_classifier(estimator) else None
-    return Predictions(None if predicted is None else np.asarray(predicted), classes, probabilities, decisions)
+    return Predictions(
+        None if predicted is None else np.asarray(predicted), classes, probabilities, decisions
+    )
 
 
 def take_rows(estimator: Any, X: Any, rows: np.ndarray, train: np.ndarray) -> Any:
@@ -69,4 +76,8 @@ def fit_parameters(estimator: Any, sample_weight: Any, groups: Any) -> dict[str,
         "sample_weight": sample_weight if passes_on or "sample_weight" in parameters else None,
         "groups": groups if takes_groups else None,
     }
-    return {("" if is_routed else prefix) + name: value for name, value in given.items() if value is not None}
+    return {
+        ("" if is_routed else prefix) + name: value
+        for name, value in given.items()
+        if value is not None
+    }

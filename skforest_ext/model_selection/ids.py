@@ -32,14 +32,20 @@ class Ids:
     def __init__(self, values: Any, n_rows: int) -> None:
         self.values = restore_integers(check_labels(values, n_rows, "ids"))
         if self.values.dtype.kind == "f" and abs(self.values).max() > 2**53:
-            raise ValueError("The ids are floats too large to be exact. Read them as integers or as text.")
-        self.kind = {"i": "integers", "u": "integers", "f": "floats", "M": "times"}.get(self.values.dtype.kind, "text")
+            raise ValueError(
+                "The ids are floats too large to be exact. Read them as integers or as text."
+            )
+        self.kind = {"i": "integers", "u": "integers", "f": "floats", "M": "times"}.get(
+            self.values.dtype.kind, "text"
+        )
 
     @cached_property
     def keys(self) -> np.ndarray:
         if self.kind == "text":
             return self._text_keys()
-        return self.values.astype({"floats": "f8", "times": "M8[ns]"}.get(self.kind, "i8"), copy=False).view(np.int64)
+        return self.values.astype(
+            {"floats": "f8", "times": "M8[ns]"}.get(self.kind, "i8"), copy=False
+        ).view(np.int64)
 
     def _text_keys(self) -> np.ndarray:
         """Two of a million 64-bit hashes coincide once in thirty million tables."""
@@ -58,7 +64,9 @@ class Ids:
     def check_unique(self) -> None:
         if len(self.counts) < len(self.values):
             repeated = self.values[self.counts[self.numbered[1]] > 1]
-            raise ValueError(f"The source rows' ids must be unique, but these repeat: {some(repeated)}.")
+            raise ValueError(
+                f"The source rows' ids must be unique, but these repeat: {some(repeated)}."
+            )
 
     def rows_in(self, source: "Ids") -> np.ndarray:
         """The row of `source` that has each of these ids."""
@@ -69,7 +77,8 @@ class Ids:
             except ValueError as error:
                 raise ValueError(
                     f"The table's ids are {self.kind} but the source's are {source.kind}, such as "
-                    f"{some(source.values[:2])}; reading a file may have dropped leading zeros. {error}"
+                    f"{some(source.values[:2])}; reading a file may have dropped leading zeros. "
+                    f"{error}"
                 ) from None
         source.check_unique()
         (keys, numbers), (known, source_numbers) = self.numbered, source.numbered

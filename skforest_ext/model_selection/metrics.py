@@ -94,7 +94,9 @@ def read_metrics(metrics: Any) -> list[Metric]:
         found = [*map(_from_entry, metrics if isinstance(metrics, list | tuple) else [metrics])]
     names = [metric.name for metric in found]
     if not names or len(set(names)) < len(names):
-        raise ValueError(f"Give at least one metric, and each once or under its own name in a dict: {names}.")
+        raise ValueError(
+            f"Give at least one metric, and each once or under its own name in a dict: {names}."
+        )
     return found
 
 
@@ -106,4 +108,6 @@ def find_metric(metrics: list[Metric], name: str) -> Metric:
     for metric in metrics:
         if name.lower() in (metric.name, metric.key) or (metric.sum_name or "") == _sum_name(name):
             return metric
-    raise KeyError(f"{name!r} is not among the metrics: {', '.join(metric.name for metric in metrics)}.")
+    raise KeyError(
+        f"{name!r} is not among the metrics: {', '.join(metric.name for metric in metrics)}."
+    )

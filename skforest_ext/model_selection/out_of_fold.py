@@ -11,7 +11,12 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.parallel import Parallel, delayed
 
 from skforest_ext.checks import check_labels, check_weights, number_labels
-from skforest_ext.model_selection.folds import fit_parameters, methods_for_table, predict_with, take_rows
+from skforest_ext.model_selection.folds import (
+    fit_parameters,
+    methods_for_table,
+    predict_with,
+    take_rows,
+)
 from skforest_ext.model_selection.ids import Ids, some
 from skforest_ext.model_selection.table import OOFTable, Origin
 from skforest_ext.scoring import Predictions
@@ -19,7 +24,9 @@ from skforest_ext.scoring import Predictions
 Split = tuple[np.ndarray, np.ndarray]
 
 
-def _join_probabilities(shares: list[np.ndarray], classes: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def _join_probabilities(
+    shares: list[np.ndarray], classes: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
     """On the classes of all folds: one that a fold's training rows lacked gets 0 there."""
     every = np.unique(np.concatenate(classes))
     blocks = [np.zeros((len(part), len(every))) for part in shares]
@@ -31,22 +38,36 @@ def _join_probabilities(shares: list[np.ndarray], classes: list[np.ndarray]) -> 
 def _join_predictions(folds: list[Predictions]) -> Predictions:
     predicted, first = np.concatenate([fold.predicted for fold in folds]), folds[0]
     is_single = predicted.ndim == 1
-    classes = probabilities = decisions = None
+    classes: Any = None
+    probabilities: Any = None
+    decisions = None
     if isinstance(first.probabilities, list):
         outputs = [
-            _join_probabilities([fold.probabilities[i] for fold in folds], [fold.classes[i] for fold in folds])
+            _join_probabilities(
+                [fold.probabilities[i] for fold in folds], [fold.classes[i] for fold in folds]
+            )
             for i in range(len(first.probabilities))
         ]
         probabilities, classes = map(list, zip(*outputs, strict=True))
     elif first.probabilities is not None and is_single:
-        probabilities, classes = _join_probabilities([f.probabilities for f in folds], [f.classes for f in folds])
+        probabilities, classes = _join_probabilities(
+            [f.probabilities for f in folds], [f.classes for f in folds]
+        )
     elif first.probabilities is not None:  # multilabel: a column for each label's positive class
-        probabilities = [np.c_[1 - p, p] for p in np.concatenate([fold.probabilities for fold in folds]).T]
+        probabilities = [
+            np.c_[1 - p, p] for p in np.concatenate([fold.probabilities for fold in folds]).T
+        ]
         classes = [np.array([0, 1])] * len(probabilities)
     # Decisions about different sets of classes cannot be lined up.
-    if is_single and all(f.decisions is not None and np.array_equal(f.classes, first.classes) for f in folds):
+    if is_single and all(
+        f.decisions is not None and np.array_equal(f.classes, first.classes) for f in folds
+    ):
         decisions = np.concatenate([fold.decisions for fold in folds if fold.decisions is not None])
-        decisions, classes = (decisions, first.classes) if decisions.shape[1:] in ((), first.classes.shape) else (None, classes)
+        decisions, classes = (
+            (decisions, first.classes)
+            if decisions.shape[1:] in ((), first.classes.shape)
+            else (None, classes)
+        )
     return Predictions(predicted, classes, probabilities, decisions)
 
 
@@ -77,26 +98,44 @@ class Source:
                 is_trained[numbers[train]] = True
                 shared = np.unique(numbers[test][is_trained[numbers[test]]])
                 if len(shared):
-                    advice = " Use a group splitter, or allow_group_overlap=True." if name == "groups" else ""
-                    raise ValueError(f"The train and test rows of fold {fold} overlap in the {name} {some(labels[shared])}.{advice}")
+                    advice = (
+                        " Use a group splitter, or allow_group_overlap=True."
+                        if name == "groups"
+                        else ""
+                    )
+                    raise ValueError(
+                        f"The train and test rows of fold {fold} overlap in the {name} "
+                        f"{some(labels[shared])}.{advice}"
+                    )
         return checked
 
-    def table(self, splits: list[Split], predictions: dict[int, Predictions], version: Any) -> OOFTable:
+    def table(
+        self, splits: list[Split], predictions: dict[int, Predictions], version: Any
+    ) -> OOFTable:
         """`predictions` lacks the folds that failed."""
         if not predictions:
             raise ValueError("Every fold failed.")
         tests = [splits[fold][1] for fold in predictions]
         rows, stored = np.concatenate(tests), _join_predictions(list(predictions.values()))
         table = OOFTable(
-            self.y[rows], stored.predicted, np.repeat(list(predictions), [*map(len, tests)]), self.ids.values[rows],
-            None if self.groups is None else self.groups[rows], None if self.weights is None else self.weights[rows],
-            version, proba=stored.probabilities, decision=stored.decisions, classes=stored.classes,
-        )  # fmt: skip
+            self.y[rows],
+            stored.predicted,
+            np.repeat(list(predictions), [*map(len, tests)]),
+            self.ids.values[rows],
+            None if self.groups is None else self.groups[rows],
+            None if self.weights is None else self.weights[rows],
+            version,
+            proba=stored.probabilities,
+            decision=stored.decisions,
+            classes=stored.classes,
+        )
         table._origin = Origin(self.ids.values, splits, rows, len(splits) - len(predictions))
         return table
 
 
-def _fit_and_predict(model: Any, X: Any, y: Any, split: Split, parameters: dict[str, Any]) -> Predictions:
+def _fit_and_predict(
+    model: Any, X: Any, y: Any, split: Split, parameters: dict[str, Any]
+) -> Predictions:
     train, test = split
     parameters = {name: values[train] for name, values in parameters.items()}
     model.fit(take_rows(model, X, train, train), _safe_indexing(y, train), **parameters)
@@ -104,9 +143,18 @@ def _fit_and_predict(model: Any, X: Any, y: Any, split: Split, parameters: dict[
 
 
 def cross_validate_oof(
-    model: Any, X: Any, y: Any, cv: Any = None, ids: Any = None, groups: Any = None, sample_weight: Any = None,
-    version: Any = None, n_jobs: int | None = None, *, allow_group_overlap: bool = False,
-) -> OOFTable:  # fmt: skip
+    model: Any,
+    X: Any,
+    y: Any,
+    cv: Any = None,
+    ids: Any = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    version: Any = None,
+    n_jobs: int | None = None,
+    *,
+    allow_group_overlap: bool = False,
+) -> OOFTable:
     """Cross-validate any estimator with any splitter, and keep every prediction.
 
     Parameters
@@ -135,10 +183,19 @@ def cross_validate_oof(
     table : OOFTable
     """
     X, y = indexable(X, y)
-    source, splitter = Source(X, y, ids, groups, sample_weight), check_cv(cv, y, classifier=is_classifier(model))
+    source, splitter = (
+        Source(X, y, ids, groups, sample_weight),
+        check_cv(cv, y, classifier=is_classifier(model)),
+    )
     # scikit-learn's splitters say whether they use groups, and warn if given them in vain.
-    uses_groups = not hasattr(splitter, "get_metadata_routing") or get_routing_for_object(splitter).consumes("split", ["groups"])
-    splits = source.check_splits(splitter.split(X, y, source.groups if uses_groups else None), allow_group_overlap)
+    uses_groups = not hasattr(splitter, "get_metadata_routing") or get_routing_for_object(
+        splitter
+    ).consumes("split", ["groups"])
+    splits = source.check_splits(
+        splitter.split(X, y, source.groups if uses_groups else None), allow_group_overlap
+    )
     parameters = fit_parameters(model, source.weights, source.groups)
-    predictions = Parallel(n_jobs)(delayed(_fit_and_predict)(clone(model), X, y, split, parameters) for split in splits)
+    predictions = Parallel(n_jobs)(
+        delayed(_fit_and_predict)(clone(model), X, y, split, parameters) for split in splits
+    )
     return source.table(splits, dict(enumerate(predictions)), version)

@@ -9,7 +9,12 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from skforest_ext.model_selection.fold_scores import Ledger, LedgerEntry
-from skforest_ext.model_selection.folds import methods_for, methods_for_table, predict_with, take_rows
+from skforest_ext.model_selection.folds import (
+    methods_for,
+    methods_for_table,
+    predict_with,
+    take_rows,
+)
 from skforest_ext.model_selection.metrics import SUM_METRICS, find_metric, read_metrics
 from skforest_ext.model_selection.out_of_fold import Source
 from skforest_ext.model_selection.summary import Comparison, CVSummary
@@ -18,22 +23,40 @@ from skforest_ext.model_selection.table import OOFTable
 _AVERAGES = ("pooled", "fold_mean")
 
 
-def _recorded(ledger: Ledger, results: Mapping[str, Any], split: str, candidate: int | None = None) -> dict[str, np.ndarray]:
+def _recorded(
+    ledger: Ledger, results: Mapping[str, Any], split: str, candidate: int | None = None
+) -> dict[str, np.ndarray]:
     """Each key's numbers, from `cross_validate`'s results or from a candidate's `cv_results_`."""
-    prefixes = [] if candidate is None else [
-        match[1] for key in results if (match := re.fullmatch(rf"(split\d+_){split}_n_rows", key))
-    ]  # fmt: skip
+    prefixes = (
+        []
+        if candidate is None
+        else [
+            match[1]
+            for key in results
+            if (match := re.fullmatch(rf"(split\d+_){split}_n_rows", key))
+        ]
+    )
     try:
         if candidate is None or not prefixes:
             return {key: np.asarray(results[f"{split}_{key}"], np.float64) for key in ledger.keys}
-        return {key: np.array([results[f"{p}{split}_{key}"][candidate] for p in prefixes]) for key in ledger.keys}
+        return {
+            key: np.array([results[f"{p}{split}_{key}"][candidate] for p in prefixes])
+            for key in ledger.keys
+        }
     except KeyError as error:
         advice = ", and return_train_score=True" if split == "train" else ""
-        raise ValueError(f"The results have no {error}. Get them with this scorer as scoring={advice}.") from None
+        raise ValueError(
+            f"The results have no {error}. Get them with this scorer as scoring={advice}."
+        ) from None
 
 
-def _summarize_candidates(ledger: Ledger, results: Mapping[str, Any], split: str = "test") -> list[CVSummary]:
-    return [ledger.summarize(_recorded(ledger, results, split, i)) for i in range(len(results["params"]))]
+def _summarize_candidates(
+    ledger: Ledger, results: Mapping[str, Any], split: str = "test"
+) -> list[CVSummary]:
+    return [
+        ledger.summarize(_recorded(ledger, results, split, i))
+        for i in range(len(results["params"]))
+    ]
 
 
 class BestCandidate(str):
@@ -52,7 +75,9 @@ class BestCandidate(str):
     def __call__(self, results: Mapping[str, Any]) -> int:
         ledger, metric, average = self._arguments
         summaries = _summarize_candidates(ledger, results)
-        values = np.array([np.nan if each.n_failed else getattr(each[metric], average) for each in summaries])
+        values = np.array(
+            [np.nan if each.n_failed else getattr(each[metric], average) for each in summaries]
+        )
         if np.isnan(values).all():
             why = summaries[0][metric].note or "Each has a fold that failed."
             raise ValueError(f"No candidate has a {average} {metric}. {why}")
@@ -71,7 +96,9 @@ class _FoldScorers(dict[str, LedgerEntry]):
         super().__init__({key: LedgerEntry(self._ledger, key) for key in self._ledger.keys})
 
     def __missing__(self, key: str) -> LedgerEntry:
-        raise KeyError(f"{key!r}: the metrics' keys are {[metric.key for metric in self._ledger.metrics]}")
+        raise KeyError(
+            f"{key!r}: the metrics' keys are {[metric.key for metric in self._ledger.metrics]}"
+        )
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({[metric.name for metric in self._ledger.metrics]})"
@@ -89,8 +116,12 @@ class _FoldScorers(dict[str, LedgerEntry]):
         if not hasattr(results, "get_params"):
             return self._ledger.summarize(_recorded(self._ledger, results, split))
         if not hasattr(results, "best_index_"):
-            raise ValueError("The search has no winner. Fit it with refit=scorer.best(...), or call compare.")
-        return self._ledger.summarize(_recorded(self._ledger, results.cv_results_, split, results.best_index_))
+            raise ValueError(
+                "The search has no winner. Fit it with refit=scorer.best(...), or call compare."
+            )
+        return self._ledger.summarize(
+            _recorded(self._ledger, results.cv_results_, split, results.best_index_)
+        )
 
     def compare(self, search: Any, *, split: str = "test") -> Comparison:
         """Both averages for each candidate of a fitted search."""
@@ -109,9 +140,13 @@ class _FoldScorers(dict[str, LedgerEntry]):
         except KeyError as error:
             raise ValueError(error.args[0]) from None
         if not found.sign:
-            raise ValueError(f"It is not known whether a higher {metric} is better: wrap it in make_scorer.")
+            raise ValueError(
+                f"It is not known whether a higher {metric} is better: wrap it in make_scorer."
+            )
         if average == "pooled" and not found.sum_name:
-            raise ValueError(f'A search keeps no rows, so it cannot pool {metric}: use average="fold_mean".')
+            raise ValueError(
+                f'A search keeps no rows, so it cannot pool {metric}: use average="fold_mean".'
+            )
         return BestCandidate(self._ledger, metric, average)
 
 
@@ -161,7 +196,13 @@ class OOFScorer(_FoldScorers):
     """
 
     def summarize(
-        self, results: Any, X: Any = None, y: Any = None, *, sample_weight: Any = None, split: str = "test"
+        self,
+        results: Any,
+        X: Any = None,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        split: str = "test",
     ) -> CVSummary:
         """Both averages of each metric.
 
@@ -178,35 +219,61 @@ class OOFScorer(_FoldScorers):
             return super().summarize(results, split=split)
         if X is None or y is None or split != "test":
             raise ValueError("To pool from the rows, give both X and y, and leave split as it is.")
-        return self.table(results, X, y, sample_weight=sample_weight)._summarize(self._ledger.metrics, "fold")
+        return self.table(results, X, y, sample_weight=sample_weight)._summarize(
+            self._ledger.metrics, "fold"
+        )
 
     def table(
-        self, results: Any, X: Any, y: Any, ids: Any = None, groups: Any = None, sample_weight: Any = None,
-        version: Any = None, *, allow_group_overlap: bool = False,
-    ) -> OOFTable:  # fmt: skip
+        self,
+        results: Any,
+        X: Any,
+        y: Any,
+        ids: Any = None,
+        groups: Any = None,
+        sample_weight: Any = None,
+        version: Any = None,
+        *,
+        allow_group_overlap: bool = False,
+    ) -> OOFTable:
         """Predict each fold again, check that against what was recorded, and keep the rows.
 
         `results` come from `cross_validate` with `return_estimator=True` and
         `return_indices=True`. The other parameters are those of `cross_validate_oof`.
         """
         if not (isinstance(results, Mapping) and "estimator" in results and "indices" in results):
-            raise ValueError("This needs cross_validate's results with return_estimator=True and return_indices=True.")
-        source, recorded = Source(X, y, ids, groups, sample_weight), _recorded(self._ledger, results, "test")
-        splits = source.check_splits(zip(results["indices"]["train"], results["indices"]["test"], strict=True), allow_group_overlap)
+            raise ValueError(
+                "This needs cross_validate's results with return_estimator=True and "
+                "return_indices=True."
+            )
+        source, recorded = (
+            Source(X, y, ids, groups, sample_weight),
+            _recorded(self._ledger, results, "test"),
+        )
+        splits = source.check_splits(
+            zip(results["indices"]["train"], results["indices"]["test"], strict=True),
+            allow_group_overlap,
+        )
         predictions = {}
         for fold in np.flatnonzero(self._ledger.scored_folds(recorded)).tolist():
             estimator, (train, test) = results["estimator"][fold], splits[fold]
             methods = methods_for(self._ledger.metrics, estimator) | methods_for_table(estimator)
-            predictions[fold] = predict_with(estimator, take_rows(estimator, X, test, train), methods)
+            predictions[fold] = predict_with(
+                estimator, take_rows(estimator, X, test, train), methods
+            )
             weights = None
             if recorded["weighted"][fold]:
                 if source.weights is None:
-                    raise ValueError("The folds were scored with weights: pass the same sample_weight.")
+                    raise ValueError(
+                        "The folds were scored with weights: pass the same sample_weight."
+                    )
                 weights = source.weights[test]
-            for key, replayed in self._ledger.record(source.y[test], predictions[fold], weights).items():
+            for key, replayed in self._ledger.record(
+                source.y[test], predictions[fold], weights
+            ).items():
                 if not np.isclose(replayed, recorded[key][fold], rtol=1e-5, atol=0, equal_nan=True):
                     raise ValueError(
-                        f"Fold {fold} gives {key} = {replayed:.6g}, but {recorded[key][fold]:.6g} was recorded. X, y "
-                        "and sample_weight must be those that cross_validate got, in the same order."
+                        f"Fold {fold} gives {key} = {replayed:.6g}, but {recorded[key][fold]:.6g} "
+                        "was recorded. X, y and sample_weight must be those that cross_validate "
+                        "got, in the same order."
                     )
         return source.table(splits, predictions, version)

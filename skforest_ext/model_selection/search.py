@@ -26,14 +26,18 @@ from skforest_ext.scoring import is_metric
 
 def _earlier_steps(estimator: Any) -> Iterator[tuple[str, Any]]:
     while isinstance(estimator, Pipeline):
-        yield from ((name, step) for name, step in estimator.steps[:-1] if step not in (None, "passthrough"))
+        yield from (
+            (name, step) for name, step in estimator.steps[:-1] if step not in (None, "passthrough")
+        )
         estimator = estimator.steps[-1][1]
 
 
 def _transform(step: Any, X: Any, y: Any) -> Any:
     step = clone(step)
     step.set_params(**{name: 0 for name in step.get_params() if name.endswith("random_state")})
-    return step.fit_transform(X, y) if hasattr(step, "fit_transform") else step.fit(X, y).transform(X)
+    return (
+        step.fit_transform(X, y) if hasattr(step, "fit_transform") else step.fit(X, y).transform(X)
+    )
 
 
 def _refuse_steps_that_learn_from_y(steps: Iterator[tuple[str, Any]], X: Any, y: Any) -> None:
@@ -45,7 +49,9 @@ def _refuse_steps_that_learn_from_y(steps: Iterator[tuple[str, Any]], X: Any, y:
             try:
                 blind = joblib.hash(_transform(step, X, None))
                 # A step whose output varies by itself cannot be judged by comparing.
-                is_blind = blind == joblib.hash(seeing) or blind != joblib.hash(_transform(step, X, None))
+                is_blind = blind == joblib.hash(seeing) or blind != joblib.hash(
+                    _transform(step, X, None)
+                )
             except Exception:
                 is_blind = False
         if not is_blind:
@@ -58,16 +64,23 @@ def _refuse_steps_that_learn_from_y(steps: Iterator[tuple[str, Any]], X: Any, y:
 
 def _check_has_oob_rows(forest: Any, n_rows: int, params: dict[str, Any]) -> None:
     if not hasattr(type(forest), "oob_counts_"):
-        raise ValueError(f"OOBSearchCV needs a skforest_ext estimator, or a Pipeline that ends in one, not {forest!r}.")
+        raise ValueError(
+            "OOBSearchCV needs a skforest_ext estimator, or a Pipeline that ends in one, not "
+            f"{forest!r}."
+        )
     drawn = forest.max_samples
-    if not forest.bootstrap and (drawn is None or drawn >= (n_rows if isinstance(drawn, Integral) else 1)):
+    if not forest.bootstrap and (
+        drawn is None or drawn >= (n_rows if isinstance(drawn, Integral) else 1)
+    ):
         raise ValueError(
             f"The candidate {params} has no out-of-bag rows: it has bootstrap=False and draws all "
             "rows. Set bootstrap=True, or max_samples below 1."
         )
 
 
-def _fit_candidate(candidate: Any, X: Any, y: Any, parameters: dict[str, Any], error_score: Any) -> dict[str, Any]:
+def _fit_candidate(
+    candidate: Any, X: Any, y: Any, parameters: dict[str, Any], error_score: Any
+) -> dict[str, Any]:
     started, error = time.perf_counter(), None
     try:
         score = final_step(candidate.fit(X, y, **parameters))[1].oob_score_
@@ -76,7 +89,13 @@ def _fit_candidate(candidate: Any, X: Any, y: Any, parameters: dict[str, Any], e
             raise
         score, error = np.nan, traceback.format_exc()
     seconds = time.perf_counter() - started
-    return {"fitted": candidate, "error": error, "test_scores": score, "fit_time": seconds, "score_time": 0.0}
+    return {
+        "fitted": candidate,
+        "error": error,
+        "test_scores": score,
+        "fit_time": seconds,
+        "score_time": 0.0,
+    }
 
 
 class OOBSearchCV(BaseSearchCV):
@@ -88,7 +107,8 @@ class OOBSearchCV(BaseSearchCV):
     Parameters
     ----------
     estimator : estimator
-        One of this package's four, or a `Pipeline` that ends in one. No earlier step may learn from y.
+        One of this package's four, or a `Pipeline` that ends in one.
+        No earlier step may learn from y.
     param_grid : dict or list of dicts
         As in `GridSearchCV`; with `n_iter`, it may hold distributions.
     scoring : str or scorer, default=None
@@ -119,7 +139,10 @@ class OOBSearchCV(BaseSearchCV):
     get_metadata_routing = BaseEstimator.get_metadata_routing
 
     _parameter_constraints: ClassVar = {
-        **{name: BaseSearchCV._parameter_constraints[name] for name in ("estimator", "n_jobs", "error_score")},
+        **{
+            name: BaseSearchCV._parameter_constraints[name]
+            for name in ("estimator", "n_jobs", "error_score")
+        },
         "scoring": [str, callable, None],
         "param_grid": [dict, list],
         "n_iter": [Interval(Integral, 1, None, closed="left"), None],
@@ -127,9 +150,16 @@ class OOBSearchCV(BaseSearchCV):
     }
 
     def __init__(
-        self, estimator: Any, param_grid: Any, scoring: Any = None, n_iter: int | None = None,
-        n_jobs: int | None = None, *, random_state: Any = None, error_score: Any = np.nan,
-    ) -> None:  # fmt: skip
+        self,
+        estimator: Any,
+        param_grid: Any,
+        scoring: Any = None,
+        n_iter: int | None = None,
+        n_jobs: int | None = None,
+        *,
+        random_state: Any = None,
+        error_score: Any = np.nan,
+    ) -> None:
         self.estimator = estimator
         self.param_grid = param_grid
         self.scoring = scoring
@@ -139,10 +169,16 @@ class OOBSearchCV(BaseSearchCV):
         self.error_score = error_score
 
     def _common_scoring(self, forests: list[Any]) -> Any:
-        own = [None if isinstance(forest.oob_score, bool | np.bool_) else forest.oob_score for forest in forests]
+        own = [
+            None if isinstance(forest.oob_score, bool | np.bool_) else forest.oob_score
+            for forest in forests
+        ]
         scoring = own[0] if self.scoring is None else self.scoring
         if self.scoring is None and len(set(map(repr, own))) > 1:
-            raise ValueError("The candidates differ in oob_score, so their scores cannot be compared. Give scoring=.")
+            raise ValueError(
+                "The candidates differ in oob_score, so their scores cannot be compared. Give "
+                "scoring=."
+            )
         if is_metric(scoring):
             raise ValueError(
                 f"The direction of the metric {scoring!r} is unknown. Give a scorer's name, or "
@@ -153,7 +189,11 @@ class OOBSearchCV(BaseSearchCV):
     def _candidates(self, X: Any, y: Any) -> tuple[list[dict[str, Any]], list[Any], Any]:
         """The parameters, the estimators and the scoring, once nothing speaks against them."""
         grid = self.param_grid
-        params = list(ParameterGrid(grid) if self.n_iter is None else ParameterSampler(grid, self.n_iter, random_state=self.random_state))
+        params = list(
+            ParameterGrid(grid)
+            if self.n_iter is None
+            else ParameterSampler(grid, self.n_iter, random_state=self.random_state)
+        )
         if not params:
             raise ValueError("param_grid has no candidates.")
         candidates = [clone(self.estimator).set_params(**clone(own, safe=False)) for own in params]
@@ -164,7 +204,9 @@ class OOBSearchCV(BaseSearchCV):
         # Candidates that differ only in the forest's parameters have the same earlier steps.
         prefix = final_step(self.estimator)[0]
         by_earlier_settings = {
-            repr({name: value for name, value in own.items() if not name.startswith(prefix)}): candidate
+            repr(
+                {name: value for name, value in own.items() if not name.startswith(prefix)}
+            ): candidate
             for own, candidate in zip(params, candidates, strict=True)
         }
         for candidate in by_earlier_settings.values():
@@ -173,7 +215,9 @@ class OOBSearchCV(BaseSearchCV):
             forest.set_params(oob_score=True if scoring is None else scoring)
         return params, candidates, scoring
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any
+    ) -> Self:
         """Fit every candidate. `sample_weight` and `groups` reach the forest, in a Pipeline too."""
         self._validate_params()
         if y is None:
@@ -183,9 +227,12 @@ class OOBSearchCV(BaseSearchCV):
         scorer = check_scoring(candidates[0], scoring)
         # Only the leader is kept, so each candidate is let go of as it is handed out.
         waiting = (candidates.pop(0) for _ in settings)
-        outcomes, winner, best = [], None, -np.inf
+        outcomes: list[dict[str, Any]] = []
+        winner, best = None, -np.inf
         for outcome in Parallel(self.n_jobs, prefer="threads", return_as="generator")(
-            delayed(_fit_candidate)(each, X, y, fit_parameters(each, sample_weight, groups) | params, self.error_score)
+            delayed(_fit_candidate)(
+                each, X, y, fit_parameters(each, sample_weight, groups) | params, self.error_score
+            )
             for each in waiting
         ):
             fitted = outcome.pop("fitted")
@@ -194,7 +241,9 @@ class OOBSearchCV(BaseSearchCV):
             outcomes.append(outcome)
         errors = [outcome["error"] for outcome in outcomes if outcome["error"]]
         if winner is None:
-            raise ValueError(f"No candidate has an out-of-bag score.\n{errors[0] if errors else ''}")
+            raise ValueError(
+                f"No candidate has an out-of-bag score.\n{errors[0] if errors else ''}"
+            )
         if errors:
             message = f"{len(errors)} of {len(outcomes)} candidates failed. The first:\n{errors[0]}"
             warnings.warn(message, FitFailedWarning, stacklevel=2)

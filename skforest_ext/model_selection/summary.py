@@ -58,7 +58,12 @@ class CVSummary(Result):
     """
 
     def __init__(
-        self, folds: np.ndarray, sums: dict[str, np.ndarray], weighted: bool, n_failed: int, unit: str = "fold"
+        self,
+        folds: np.ndarray,
+        sums: dict[str, np.ndarray],
+        weighted: bool,
+        n_failed: int,
+        unit: str = "fold",
     ) -> None:
         self.folds, self.fold_sizes = folds, sums["n_rows"].astype(np.int64)
         self.weighted, self.n_failed = weighted, n_failed
@@ -66,7 +71,14 @@ class CVSummary(Result):
         self._metrics: list[Metric] = []
         self._figures: dict[str, MetricSummary] = {}
 
-    def _add(self, metric: Metric, per_fold: np.ndarray, pooled: float, per_row: float | None = None, note: str = "") -> None:
+    def _add(
+        self,
+        metric: Metric,
+        per_fold: np.ndarray,
+        pooled: float,
+        per_row: float | None = None,
+        note: str = "",
+    ) -> None:
         scored = self.fold_sizes > 0
         per_fold, notes = np.where(scored, per_fold, np.nan), [note] if note else []
         undefined = np.flatnonzero(np.isnan(per_fold) & scored)
@@ -75,9 +87,14 @@ class CVSummary(Result):
             why = "one row" if self.fold_sizes[first] == 1 else "one class, or a NaN prediction"
             notes.append(
                 f"The {self._unit} mean of {metric.name} is NaN: it is undefined in {self._unit} "
-                f"{plain_text(self.folds[first])}, which has {why if self._fold_weights[first] else 'no weight'}."
+                f"{plain_text(self.folds[first])}, which has "
+                f"{why if self._fold_weights[first] else 'no weight'}."
             )
-        worst = int(np.nanargmin(metric.sign * per_fold)) if metric.sign and not np.isnan(per_fold).all() else None
+        worst = (
+            int(np.nanargmin(metric.sign * per_fold))
+            if metric.sign and not np.isnan(per_fold).all()
+            else None
+        )
         self._metrics.append(metric._replace(scorer=None))
         self._figures[metric.name] = MetricSummary(
             fold_mean=float(per_fold[scored].mean()) if scored.any() else np.nan,
@@ -101,7 +118,8 @@ class CVSummary(Result):
 
     def _title(self) -> str:
         weighting = "weighted" if self.weighted else "unweighted"
-        return f"{np.count_nonzero(self.fold_sizes):,} {self._unit}s, {self.fold_sizes.sum():,} predictions, {weighting}"
+        n_scored, n_rows = np.count_nonzero(self.fold_sizes), self.fold_sizes.sum()
+        return f"{n_scored:,} {self._unit}s, {n_rows:,} predictions, {weighting}"
 
     def _columns(self) -> dict[str, Any]:
         figures = list(self._figures.values())
@@ -112,7 +130,11 @@ class CVSummary(Result):
         }
 
     def _notes(self) -> list[str]:
-        failures = [f"Failed folds, which are in neither average: {self.n_failed}."] if self.n_failed else []
+        failures = (
+            [f"Failed folds, which are in neither average: {self.n_failed}."]
+            if self.n_failed
+            else []
+        )
         return failures + [figure.note for figure in self._figures.values() if figure.note]
 
     def _draw(self, ax: Any, **options: Any) -> None:
@@ -120,8 +142,13 @@ class CVSummary(Result):
         figure, sizes = self[name], np.where(self.fold_sizes > 0, self.fold_sizes, np.nan)
         if len(sizes) <= _MAX_NAMED_FOLDS:
             places = np.arange(len(sizes))
-            ax.scatter(places, figure.per_fold, s=20 + 200 * sizes / np.nanmax(sizes), zorder=3, **options)
-            labels = [f"{plot_text(fold)[:14]}\n{size:,}" for fold, size in zip(self.folds, self.fold_sizes, strict=True)]
+            ax.scatter(
+                places, figure.per_fold, s=20 + 200 * sizes / np.nanmax(sizes), zorder=3, **options
+            )
+            labels = [
+                f"{plot_text(fold)[:14]}\n{size:,}"
+                for fold, size in zip(self.folds, self.fold_sizes, strict=True)
+            ]
             ax.set_xticks(places, labels)
             ax.set_xlabel(f"{self._unit}, and its rows")
             ax.margins(0.1)
@@ -153,11 +180,16 @@ class Comparison(Result):
         return f"{len(self)} candidates"
 
     def _columns(self) -> dict[str, Any]:
-        labels = [", ".join(f"{name}={value!r}" for name, value in params.items()) for params in self.params]
+        labels = [
+            ", ".join(f"{name}={value!r}" for name, value in params.items())
+            for params in self.params
+        ]
         columns: dict[str, Any] = {"params": labels}
         for metric in self._summaries[0]:
             for name in ("fold_mean", "pooled", "fold_std", "worst"):
-                columns[f"{metric}_{name}"] = [getattr(summary[metric], name) for summary in self._summaries]
+                columns[f"{metric}_{name}"] = [
+                    getattr(summary[metric], name) for summary in self._summaries
+                ]
         return columns | {"n_failed": [summary.n_failed for summary in self._summaries]}
 
     def _figure_height(self) -> float:
@@ -166,9 +198,28 @@ class Comparison(Result):
     def _draw(self, ax: Any, **options: Any) -> None:
         name = options.pop("metric", next(iter(self._summaries[0])))
         figures, places = [summary[name] for summary in self._summaries], np.arange(len(self))
-        means, spreads = ([getattr(figure, field) for figure in figures] for field in ("fold_mean", "fold_std"))
-        ax.errorbar(means, places, xerr=spreads, fmt="o", color="C1", label="fold mean and spread", **options)
-        ax.plot([figure.pooled for figure in figures], places, "|", color="C2", ms=16, mew=2, zorder=3, label="pooled")
+        means, spreads = (
+            [getattr(figure, field) for figure in figures] for field in ("fold_mean", "fold_std")
+        )
+        ax.errorbar(
+            means,
+            places,
+            xerr=spreads,
+            fmt="o",
+            color="C1",
+            label="fold mean and spread",
+            **options,
+        )
+        ax.plot(
+            [figure.pooled for figure in figures],
+            places,
+            "|",
+            color="C2",
+            ms=16,
+            mew=2,
+            zorder=3,
+            label="pooled",
+        )
         ax.set_yticks(places, [*map(plot_text, self._columns()["params"])])
         ax.set_ylim(len(self) - 0.5, -0.5)
         ax.set_xlabel(plot_text(name))

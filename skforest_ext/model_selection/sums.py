@@ -31,7 +31,9 @@ def _as_numbers(values: np.ndarray, name: str) -> np.ndarray:
     try:
         return np.asarray(values, np.float64).reshape(len(values), -1)
     except ValueError as error:
-        raise ValueError(f'{name} is not numeric ({error}). For classes, ask for a metric such as "accuracy".') from None
+        raise ValueError(
+            f'{name} is not numeric ({error}). For classes, ask for a metric such as "accuracy".'
+        ) from None
 
 
 def _mean_of_columns(values: np.ndarray) -> np.ndarray:
@@ -69,7 +71,9 @@ class _Folds:
         self.weights = self.sizes.astype(np.float64) if weights is None else self._totals(weights)
 
     def _totals(self, values: np.ndarray) -> np.ndarray:
-        return values.sum(keepdims=True) if self._folds is None else np.bincount(self._folds, values)
+        return (
+            values.sum(keepdims=True) if self._folds is None else np.bincount(self._folds, values)
+        )
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """0 in a fold without weight."""
@@ -91,10 +95,17 @@ class _Folds:
 
 
 def sum_folds(
-    names: list[str], y: np.ndarray, stored: Predictions, weights: np.ndarray | None, folds: np.ndarray | None = None
+    names: list[str],
+    y: np.ndarray,
+    stored: Predictions,
+    weights: np.ndarray | None,
+    folds: np.ndarray | None = None,
 ) -> Sums:
     """What the metrics `names` need. `folds` numbers each row's fold; None is one fold."""
-    by_fold, needed = _Folds(len(y), weights, folds), {need for name in names for need in NEEDS[name]}
+    by_fold, needed = (
+        _Folds(len(y), weights, folds),
+        {need for name in names for need in NEEDS[name]},
+    )
     sums: Sums = {"n_rows": by_fold.sizes, "weight": by_fold.weights}
     if stored.predicted is not None and stored.predicted.size != y.size and needed:
         raise ValueError(f"y_true has shape {y.shape}, but y_pred has {stored.predicted.shape}.")
@@ -105,12 +116,18 @@ def sum_folds(
         if "absolute_error" in needed:
             sums["absolute_error"] = by_fold.mean(_mean_of_columns(errors))
         if "relative_error" in needed:
-            sums["relative_error"] = by_fold.mean(_mean_of_columns(errors / np.maximum(abs(truth), _EPSILON)))
+            sums["relative_error"] = by_fold.mean(
+                _mean_of_columns(errors / np.maximum(abs(truth), _EPSILON))
+            )
         if {"squared_error", "mean_squared_error"} & needed:
-            sums["squared_error"] = np.column_stack([by_fold.mean(column**2) for column in errors.T])
+            sums["squared_error"] = np.column_stack(
+                [by_fold.mean(column**2) for column in errors.T]
+            )
             sums["mean_squared_error"] = sums["squared_error"].mean(axis=1)
         if "y_mean" in needed:
-            sums["y_mean"], sums["y_variance"] = np.stack([by_fold.moments(column) for column in truth.T], axis=2)
+            sums["y_mean"], sums["y_variance"] = np.stack(
+                [by_fold.moments(column) for column in truth.T], axis=2
+            )
     if "correct" in needed:
         sums["correct"] = by_fold.mean(_are_correct(y, stored.predicted))
     if {"surprise", "probability_error"} & needed:
@@ -125,14 +142,17 @@ def pool(sums: Sums) -> Sums:
     counted = sums["weight"] > 0
     if not counted.any():
         return {name: np.zeros((1, *values.shape[1:])) for name, values in sums.items()}
-    shares = sums["weight"][counted] / sums["weight"].sum()
-    pooled: dict[str, Any] = {name: shares @ values[counted] for name, values in sums.items()}
+
+    def mean(values: np.ndarray) -> Any:
+        return np.average(values, axis=0, weights=sums["weight"][counted])
+
+    pooled = {name: mean(values[counted]) for name, values in sums.items()}
     pooled["n_rows"], pooled["weight"] = sums["n_rows"].sum(), sums["weight"].sum()
     if "n_classes" in sums:
         pooled["n_classes"] = sums["n_classes"].max()
     if "y_mean" in sums:
         gaps = sums["y_mean"][counted] - sums["y_mean"][counted][0]
-        pooled["y_variance"] += shares @ (gaps - shares @ gaps) ** 2
+        pooled["y_variance"] += mean((gaps - mean(gaps)) ** 2)
     return {name: np.asarray(value)[None] for name, value in pooled.items()}
 
 
@@ -145,6 +165,8 @@ def evaluate(name: str, sums: Sums) -> np.ndarray:
         values = np.where(sums["n_classes"] > 2, values, values / 2)
     elif name == "r2":
         varies = sums["y_variance"] > 0
-        explained = np.where(varies, 1 - values / np.where(varies, sums["y_variance"], 1), values == 0)
+        explained = np.where(
+            varies, 1 - values / np.where(varies, sums["y_variance"], 1), values == 0
+        )
         values = np.where(sums["n_rows"] > 1, explained.mean(axis=1), np.nan)
     return np.where(sums["weight"] > 0, values, np.nan)

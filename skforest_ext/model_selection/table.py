@@ -50,16 +50,23 @@ def _check_targets(values: Any, name: str) -> np.ndarray:
     values = np.array(values)
     values = values[:, 0] if values.shape[1:] == (1,) else values
     if values.ndim not in (1, 2) or not values.size:
-        raise ValueError(f"{name} must have at least one row, and one or two dimensions; it has shape {values.shape}.")
+        raise ValueError(
+            f"{name} must have at least one row, and one or two dimensions; it has shape "
+            f"{values.shape}."
+        )
     is_bad = ~np.isfinite(values) if values.dtype.kind == "f" else is_missing(values)
     if is_bad.any():
-        raise ValueError(f"{name} is missing or infinite in the rows {some(np.nonzero(is_bad)[0])}.")
+        raise ValueError(
+            f"{name} is missing or infinite in the rows {some(np.nonzero(is_bad)[0])}."
+        )
     if values.dtype == object and values.ndim == 1:
         values = restore_integers(values)
     return values.astype(np.float64, copy=False) if values.dtype.kind == "f" else values
 
 
-def _check_scores(scores: Any, classes: Any, n_rows: int, name: str) -> tuple[np.ndarray, np.ndarray]:
+def _check_scores(
+    scores: Any, classes: Any, n_rows: int, name: str
+) -> tuple[np.ndarray, np.ndarray]:
     """Probabilities or decisions and their classes, in the classes' sorted order."""
     scores, classes = np.array(scores, np.float64), np.asarray(classes)
     order = np.argsort(classes)
@@ -68,7 +75,10 @@ def _check_scores(scores: Any, classes: Any, n_rows: int, name: str) -> tuple[np
     if name == "decision" and scores.shape == (n_rows,) and len(classes) == 2:
         return scores * (1 if order[1] else -1), classes[order]
     if scores.shape != (n_rows, len(classes)):
-        raise ValueError(f"{name} has shape {scores.shape}, but there are {n_rows} rows and {len(classes)} classes.")
+        raise ValueError(
+            f"{name} has shape {scores.shape}, but there are {n_rows} rows and {len(classes)} "
+            "classes."
+        )
     if name == "proba" and (scores.min() < 0 or abs(scores.sum(axis=1) - 1).max() > 0.02):
         raise ValueError("The class probabilities of each row must sum to 1, and none be negative.")
     return scores[:, order], classes[order]
@@ -86,7 +96,9 @@ def _single_version(version: Any) -> Any:
 
 
 class OOFTable(Result):
-    """Out-of-fold predictions, a row each. Repeated (id, fold) keys and mixed versions are refused.
+    """Out-of-fold predictions, a row each.
+
+    Repeated (id, fold) keys and mixed versions are refused.
 
     Parameters
     ----------
@@ -115,18 +127,38 @@ class OOFTable(Result):
     """
 
     def __init__(
-        self, y_true: Any, y_pred: Any, fold: Any, ids: Any = None, groups: Any = None, sample_weight: Any = None,
-        version: Any = None, *, proba: Any = None, decision: Any = None, classes: Any = None,
-    ) -> None:  # fmt: skip
-        self.y_true, self.y_pred = _check_targets(y_true, "y_true"), _check_targets(y_pred, "y_pred")
+        self,
+        y_true: Any,
+        y_pred: Any,
+        fold: Any,
+        ids: Any = None,
+        groups: Any = None,
+        sample_weight: Any = None,
+        version: Any = None,
+        *,
+        proba: Any = None,
+        decision: Any = None,
+        classes: Any = None,
+    ) -> None:
+        self.y_true, self.y_pred = (
+            _check_targets(y_true, "y_true"),
+            _check_targets(y_pred, "y_pred"),
+        )
         if self.y_true.shape != self.y_pred.shape:
-            raise ValueError(f"y_true has shape {self.y_true.shape}, but y_pred has {self.y_pred.shape}.")
+            raise ValueError(
+                f"y_true has shape {self.y_true.shape}, but y_pred has {self.y_pred.shape}."
+            )
         n_rows = len(self.y_true)
         self.fold = restore_integers(check_labels(fold, n_rows, "fold"))
         self._ids = Ids(np.arange(n_rows) if ids is None else ids, n_rows)
         self.ids = self._ids.values
-        self.groups = None if groups is None else restore_integers(check_labels(groups, n_rows, "groups"))
-        self.sample_weight, self.version = check_weights(sample_weight, n_rows), _single_version(version)
+        self.groups = (
+            None if groups is None else restore_integers(check_labels(groups, n_rows, "groups"))
+        )
+        self.sample_weight, self.version = (
+            check_weights(sample_weight, n_rows),
+            _single_version(version),
+        )
         self.proba: Any = None
         self.decision: Any = None
         self.classes: Any = None
@@ -138,7 +170,9 @@ class OOFTable(Result):
     def _read_scores(self, proba: Any, decision: Any, classes: Any) -> None:
         if self.y_true.ndim == 2 and proba is not None:
             pairs = zip(proba, classes or map(np.unique, self.y_true.T), strict=True)
-            checked = [_check_scores(shares, labels, len(self), "proba") for shares, labels in pairs]
+            checked = [
+                _check_scores(shares, labels, len(self), "proba") for shares, labels in pairs
+            ]
             self.proba, self.classes = map(list, zip(*checked, strict=True))
             return
         for name, scores in (("proba", proba), ("decision", decision)):
@@ -150,19 +184,39 @@ class OOFTable(Result):
     def _check_keys(self) -> None:
         if len(self._ids.counts) == len(self):
             return
-        _, numbers = number_labels(self._ids.numbered[1] * len(self._folds[0]) + self._folds[1], "keys")
+        _, numbers = number_labels(
+            self._ids.numbered[1] * len(self._folds[0]) + self._folds[1], "keys"
+        )
         rows = np.flatnonzero(np.bincount(numbers)[numbers] > 1)
         if len(rows):
-            keys = dict.fromkeys(zip(self.ids[rows].tolist(), self.fold[rows].tolist(), strict=True))
-            raise ValueError(f"These (id, fold) keys are repeated: {some(np.fromiter(keys, object))}.")
+            keys = dict.fromkeys(
+                zip(self.ids[rows].tolist(), self.fold[rows].tolist(), strict=True)
+            )
+            raise ValueError(
+                f"These (id, fold) keys are repeated: {some(np.fromiter(keys, object))}."
+            )
 
     def __len__(self) -> int:
         return len(self.y_true)
 
     def __getstate__(self) -> dict[str, Any]:
         """The constructor's arguments: the keys of text ids hold in one process only."""
-        names = ("y_true", "y_pred", "fold", "ids", "groups", "sample_weight", "version", "proba", "decision", "classes")
-        return {"arguments": {name: getattr(self, name) for name in names}, "origin": self._origin and tuple(self._origin)}
+        names = (
+            "y_true",
+            "y_pred",
+            "fold",
+            "ids",
+            "groups",
+            "sample_weight",
+            "version",
+            "proba",
+            "decision",
+            "classes",
+        )
+        return {
+            "arguments": {name: getattr(self, name) for name in names},
+            "origin": self._origin and tuple(self._origin),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         OOFTable.__init__(self, **state["arguments"])
@@ -177,7 +231,10 @@ class OOFTable(Result):
     def coverage(self) -> Coverage:
         """Which ids were validated how often. A table from elsewhere knows of none left out."""
         if self._origin is not None:
-            ids, counts = self._origin.ids, np.bincount(self._origin.rows, minlength=len(self._origin.ids))
+            ids, counts = (
+                self._origin.ids,
+                np.bincount(self._origin.rows, minlength=len(self._origin.ids)),
+            )
         else:
             numbers = self._ids.numbered[1]
             firsts = np.sort(np.unique(numbers, return_index=True)[1])
@@ -187,11 +244,15 @@ class OOFTable(Result):
     def manifest(self, backend: str | None = None) -> Any:
         """A frame of who trained and who was tested: `fold`, `id`, and `role` "train" or "test"."""
         if self._origin is None:
-            raise ValueError("Only a table from cross_validate_oof or OOFScorer.table knows its training rows.")
+            raise ValueError(
+                "Only a table from cross_validate_oof or OOFScorer.table knows its training rows."
+            )
         parts = [rows for split in self._origin.splits for rows in split]
         places = np.repeat(np.arange(len(parts)), [*map(len, parts)])
         columns = {"fold": places // 2, "id": self._origin.ids[np.concatenate(parts)]}
-        return make_frame(columns | {"role": np.array(["train", "test"], object)[places % 2]}, backend)
+        return make_frame(
+            columns | {"role": np.array(["train", "test"], object)[places % 2]}, backend
+        )
 
     def check(self, ids: Any, y: Any) -> None:
         """Raise a `ValueError` that names the ids whose `y_true` is not the source's `y`."""
@@ -223,13 +284,21 @@ class OOFTable(Result):
 
     def _summarize(self, metrics: list[Metric], by: str) -> CVSummary:
         if by not in ("fold", "group") or (by == "group" and self.groups is None):
-            raise ValueError(f'by must be "fold" or, in a table that has groups, "group"; not {by!r}.')
-        labels, numbers = self._folds if by == "fold" or self.groups is None else number_labels(self.groups, "groups")
+            raise ValueError(
+                f'by must be "fold" or, in a table that has groups, "group"; not {by!r}.'
+            )
+        labels, numbers = (
+            self._folds
+            if by == "fold" or self.groups is None
+            else number_labels(self.groups, "groups")
+        )
         y, weights = self.y_true, self.sample_weight
         stored = Predictions(self.y_pred, self.classes, self.proba, self.decision)
         sum_names = [metric.sum_name for metric in metrics if metric.sum_name]
         sums = sum_folds(sum_names, y, stored, weights, numbers)
-        summary = CVSummary(labels, sums, weights is not None, self._origin.n_failed if self._origin else 0, by)
+        summary = CVSummary(
+            labels, sums, weights is not None, self._origin.n_failed if self._origin else 0, by
+        )
 
         shared = shared_sums = None
         if len(self._ids.counts) < len(self):
@@ -238,7 +307,10 @@ class OOFTable(Result):
         for metric in metrics:
             if metric.sum_name:
                 per_row = float(evaluate(metric.sum_name, shared_sums)[0]) if shared_sums else None
-                per_fold, pooled = evaluate(metric.sum_name, sums), evaluate(metric.sum_name, pool(sums))[0]
+                per_fold, pooled = (
+                    evaluate(metric.sum_name, sums),
+                    evaluate(metric.sum_name, pool(sums))[0],
+                )
                 summary._add(metric, per_fold, pooled, per_row)
                 continue
             by_fold = np.split(np.argsort(numbers, kind="stable"), np.cumsum(sums["n_rows"])[:-1])
@@ -247,14 +319,26 @@ class OOFTable(Result):
             if shared is None:
                 summary._add(metric, per_fold, pooled)
             elif takes_weights(metric.scorer):
-                summary._add(metric, per_fold, pooled, score_rows(metric, y, stored, np.arange(len(y)), shared))
+                summary._add(
+                    metric,
+                    per_fold,
+                    pooled,
+                    score_rows(metric, y, stored, np.arange(len(y)), shared),
+                )
             else:
-                summary._add(metric, per_fold, pooled, np.nan, f"per_row needs {metric.name} to take sample_weight.")
+                summary._add(
+                    metric,
+                    per_fold,
+                    pooled,
+                    np.nan,
+                    f"per_row needs {metric.name} to take sample_weight.",
+                )
         return summary
 
     def _title(self) -> str:
         version = "" if self.version is None else f", version {self.version!r}"
-        return f"{len(self):,} predictions of {len(self._ids.counts):,} rows in {len(self._folds[0])} folds{version}"
+        n_rows, n_folds = len(self._ids.counts), len(self._folds[0])
+        return f"{len(self):,} predictions of {n_rows:,} rows in {n_folds} folds{version}"
 
     def _columns(self) -> dict[str, Any]:
         optional = {

@@ -9,7 +9,13 @@ import numpy as np
 from skforest_ext.checks import is_missing
 from skforest_ext.model_selection.ids import restore_integers, some
 
-_ARGUMENTS = {"id": "ids", "fold": "fold", "group": "groups", "weight": "sample_weight", "version": "version"}
+_ARGUMENTS = {
+    "id": "ids",
+    "fold": "fold",
+    "group": "groups",
+    "weight": "sample_weight",
+    "version": "version",
+}
 _TARGET = re.compile(r"y_(true|pred)(_\d+)?")
 _SCORE = re.compile(r"(proba|decision)(\d*)_(.*)", re.IGNORECASE | re.DOTALL)
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?[\d. ]*,\d+([eE][-+]?\d+)?\s*")
@@ -19,13 +25,17 @@ def target_columns(y_true: np.ndarray, y_pred: np.ndarray) -> dict[str, np.ndarr
     sides = {"y_true": y_true, "y_pred": y_pred}
     if y_true.ndim == 1:
         return sides
-    return {f"{name}_{i}": column for name, side in sides.items() for i, column in enumerate(side.T)}
+    return {
+        f"{name}_{i}": column for name, side in sides.items() for i, column in enumerate(side.T)
+    }
 
 
 def score_columns(classes: Any, proba: Any, decision: Any) -> dict[str, np.ndarray]:
     tables = {"proba": (classes, proba)}
     if isinstance(proba, list):
-        tables = {f"proba{output}": pair for output, pair in enumerate(zip(classes, proba, strict=True))}
+        tables = {
+            f"proba{output}": pair for output, pair in enumerate(zip(classes, proba, strict=True))
+        }
     if decision is not None:
         tables["decision"] = classes, np.c_[-decision, decision] if decision.ndim == 1 else decision
     return {
@@ -42,23 +52,39 @@ def _read_columns(frame: Any) -> dict[str, np.ndarray]:
     for series in frame.iter_columns():
         header = str(series.name).strip("\ufeff \t")
         score = _SCORE.fullmatch(header)
-        name = f"{score[1].lower()}{score[2]}_{score[3]}" if score else re.sub(r"[ -]", "_", header.lower())
+        name = (
+            f"{score[1].lower()}{score[2]}_{score[3]}"
+            if score
+            else re.sub(r"[ -]", "_", header.lower())
+        )
         if name in columns:
             raise ValueError(f"The frame has two columns named {name!r}.")
         if score or name in _ARGUMENTS or _TARGET.fullmatch(name):
-            is_plain = series.dtype.is_float() or (series.dtype.is_integer() and not series.null_count())
-            columns[name] = series.to_numpy() if is_plain or series.dtype == nw.Datetime else np.array(series.to_list(), object)
-    absent = [name for name in ("fold", "y_true", "y_pred") if name not in columns and f"{name}_0" not in columns]
+            is_plain = series.dtype.is_float() or (
+                series.dtype.is_integer() and not series.null_count()
+            )
+            columns[name] = (
+                series.to_numpy()
+                if is_plain or series.dtype == nw.Datetime
+                else np.array(series.to_list(), object)
+            )
+    absent = [
+        name
+        for name in ("fold", "y_true", "y_pred")
+        if name not in columns and f"{name}_0" not in columns
+    ]
     if absent:
         raise ValueError(
-            f"The frame lacks the columns {absent}; it has {some(np.array(frame.columns, object))}. "
-            "If it comes from a file, check the separator and the header row."
+            f"The frame lacks the columns {absent}; it has "
+            f"{some(np.array(frame.columns, object))}. If it comes from a file, check the "
+            "separator and the header row."
         )
     is_empty = np.ones(len(frame), bool)
     for values in columns.values():
         rows = np.flatnonzero(is_empty)
-        is_blank = [isinstance(value, str) and not value.strip() for value in values[rows]] if values.dtype == object else False
-        is_empty[rows] = is_missing(values[rows]) | is_blank
+        is_empty[rows] = is_missing(values[rows])
+        if values.dtype == object:
+            is_empty[rows] |= np.array([not str(value).strip() for value in values[rows]], bool)
     return {name: values[~is_empty] for name, values in columns.items()}
 
 
@@ -81,10 +107,16 @@ def _numbers(name: str, values: np.ndarray) -> np.ndarray:
 
 
 def _targets(columns: dict[str, np.ndarray], side: str) -> np.ndarray:
-    names = [side] if side in columns else sorted((n for n in columns if n.startswith(f"{side}_")), key=lambda n: int(n[7:]))
+    names = (
+        [side]
+        if side in columns
+        else sorted((n for n in columns if n.startswith(f"{side}_")), key=lambda n: int(n[7:]))
+    )
     for name in names:
         _refuse_decimal_commas(name, columns[name])
-    return np.column_stack([restore_integers(columns[n]) if columns[n].dtype == object else columns[n] for n in names])
+    return np.column_stack(
+        [restore_integers(columns[n]) if columns[n].dtype == object else columns[n] for n in names]
+    )
 
 
 def _label_of(header: str, labels: np.ndarray) -> Any:
@@ -93,8 +125,14 @@ def _label_of(header: str, labels: np.ndarray) -> Any:
         try:
             number = float({"true": 1, "false": 0}.get(header.lower(), header))
         except ValueError:
-            raise ValueError(f"The class {header!r} of a probability column is text, but the labels are numbers.") from None
-        return int(header) if header.isdigit() and labels.dtype.kind in "iu" else labels.dtype.type(number)
+            raise ValueError(
+                f"The class {header!r} of a probability column is text, but the labels are numbers."
+            ) from None
+        return (
+            int(header)
+            if header.isdigit() and labels.dtype.kind in "iu"
+            else labels.dtype.type(number)
+        )
     known = set(labels.tolist())
     alike = [label for label in known if str(label).casefold() == header.casefold()]
     return alike[0] if header not in known and len(alike) == 1 else header
@@ -105,7 +143,10 @@ def _scores(columns: dict[str, np.ndarray], prefix: str, labels: np.ndarray) -> 
     names = [name for name in columns if name.startswith(prefix)]
     if not names:
         return None, None
-    classes = np.array([_label_of(name[len(prefix) :], labels) for name in names], object if labels.dtype == object else None)
+    classes = np.array(
+        [_label_of(name[len(prefix) :], labels) for name in names],
+        object if labels.dtype == object else None,
+    )
     order = np.argsort(classes)
     return np.column_stack([_numbers(names[i], columns[names[i]]) for i in order]), classes[order]
 
@@ -113,17 +154,25 @@ def _scores(columns: dict[str, np.ndarray], prefix: str, labels: np.ndarray) -> 
 def read_frame(frame: Any) -> dict[str, Any]:
     """The arguments of `OOFTable`."""
     columns = _read_columns(frame)
-    arguments: dict[str, Any] = {argument: columns.get(name) for name, argument in _ARGUMENTS.items()}
+    arguments: dict[str, Any] = {
+        argument: columns.get(name) for name, argument in _ARGUMENTS.items()
+    }
     if "weight" in columns:
         arguments["sample_weight"] = _numbers("weight", columns["weight"])
     y_true, y_pred = _targets(columns, "y_true"), _targets(columns, "y_pred")
     if any(name.startswith("proba0_") for name in columns):
-        by_output = [_scores(columns, f"proba{output}_", labels) for output, labels in enumerate(y_true.T)]
+        by_output = [
+            _scores(columns, f"proba{output}_", labels) for output, labels in enumerate(y_true.T)
+        ]
         arguments["proba"], arguments["classes"] = map(list, zip(*by_output, strict=True))
     else:
         proba, classes = _scores(columns, "proba_", y_true[:, 0])
         decision, decided = _scores(columns, "decision_", y_true[:, 0])
         if decision is not None and len(decided) == 2:
             decision = decision[:, 1]
-        arguments |= {"proba": proba, "decision": decision, "classes": decided if classes is None else classes}
+        arguments |= {
+            "proba": proba,
+            "decision": decision,
+            "classes": decided if classes is None else classes,
+        }
     return arguments | {"y_true": y_true, "y_pred": y_pred}

@@ -22,7 +22,12 @@ MAX_SKLEARN_LEVELS = 255
 _LEAF_KIND, _NUMERIC_KIND, _BITSET_KIND = -1, 0, 1
 _NO_CHILD, _UNDEFINED = -1, -2
 
-TREE_CLASSES = (DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor)
+TREE_CLASSES = (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+)
 
 
 def is_plain_tree(estimator: Any) -> bool:
@@ -84,9 +89,13 @@ def _node_records(tree: UnpackedTree, n_levels: np.ndarray) -> np.ndarray:
 
 
 def to_sklearn_tree(
-    tree: UnpackedTree, template: Any, shape: Shape, n_classes: list[int], n_levels: np.ndarray,
+    tree: UnpackedTree,
+    template: Any,
+    shape: Shape,
+    n_classes: list[int],
+    n_levels: np.ndarray,
     max_features: int,
-) -> Any:  # fmt: skip
+) -> Any:
     """A fitted copy of `template`, whose classes are numbered from 0, as in any forest.
 
     `n_levels` has an entry for each feature that the tree sees: 0 unless it splits by subset.
@@ -108,7 +117,9 @@ def to_sklearn_tree(
     if is_classifier(estimator):
         classes = [np.arange(size, dtype=np.float64) for size in sizes]
         one_output = shape.n_outputs == 1
-        estimator.classes_, estimator.n_classes_ = (classes[0], sizes[0]) if one_output else (classes, sizes)
+        estimator.classes_, estimator.n_classes_ = (
+            (classes[0], sizes[0]) if one_output else (classes, sizes)
+        )
     mark_categorical(estimator, n_levels)
     return estimator
 

@@ -7,6 +7,7 @@ so that nothing a file says can send a kernel out of bounds.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from skforest_ext.jit.compiler import inline, keep_loops_plain, kernel
 from skforest_ext.jit.lanes import where
@@ -17,7 +18,15 @@ from skforest_ext.trees.walk import INNER, LEAF, MAX_ADDRESS, N_STARTS, NODE, OW
 
 _BLOCK = 32  # so a block of `w`-bit numbers is `w` words
 _SAMPLE = 4096
-_PLAIN_ARRAYS = ("pool", "shared", "own_values", "own_impurities", "leaf_rows", "leaf_weights", "inner")
+_PLAIN_ARRAYS = (
+    "pool",
+    "shared",
+    "own_values",
+    "own_impurities",
+    "leaf_rows",
+    "leaf_weights",
+    "inner",
+)
 
 
 def require(condition: Any) -> None:
@@ -42,10 +51,10 @@ def _pack_blocks(numbers: np.ndarray, widths: np.ndarray, words: np.ndarray) -> 
 def _unpack_blocks(words: np.ndarray, widths: np.ndarray, numbers: np.ndarray) -> None:
     packed, out = pointer(words), pointer(numbers)
     for block in range(widths.size):
-        width = np.int64(widths[block])
+        width = int64(widths[block])
         for i in range(_BLOCK):
             first = i * width >> 5
-            pair = np.int64(packed[first + 1]) << 32 | np.int64(packed[first])
+            pair = int64(packed[first + 1]) << 32 | int64(packed[first])
             out[block * _BLOCK + i] = pair >> (i * width & 31) & (1 << width) - 1
         packed = skip(packed, width)
 
@@ -85,7 +94,9 @@ def expand(stored: Any) -> np.ndarray:
         return np.array(stored, order="C")
     widths, words = read_only(stored["widths"]), read_only(np.require(stored["words"], None, "A"))
     size = int(np.prod(stored["shape"]))
-    require(widths.dtype == np.uint8 and words.dtype == np.uint32 and widths.ndim == words.ndim == 1)
+    require(
+        widths.dtype == np.uint8 and words.dtype == np.uint32 and widths.ndim == words.ndim == 1
+    )
     require(len(widths) == -(-size // _BLOCK) and widths.max() <= 32)
     require(len(words) == widths.sum(dtype=np.int64) + 2)
     numbers = np.empty(len(widths) * _BLOCK, np.uint32)
@@ -120,7 +131,7 @@ def _link_children(is_split: Pointer, n_nodes: int, stack: Pointer, steps: Point
     top = n_linked = 1
     while top and n_linked <= n_nodes:
         slot = stack[top - 1]
-        splits = np.int64(is_split[slot])
+        splits = int64(is_split[slot])
         steps[slot] = splits * (n_linked - slot)
         stack[top - 1], stack[top] = n_linked + 1, n_linked
         top, n_linked = top - 1 + 2 * splits, n_linked + 2 * splits
@@ -142,9 +153,14 @@ def _rebuild_nodes(parts: Any, layout: Layout, shape: Shape, nodes: np.ndarray) 
         start, stop = skip(parts.starts, tree * N_STARTS), skip(parts.starts, (tree + 1) * N_STARTS)
         n_nodes, n_own = stop[NODE] - start[NODE], stop[OWN] - start[OWN]
         n_shared = parts.shared_sizes[tree] if shape.n_classes == 0 else shape.n_classes
-        is_sound = _link_children(skip(parts.is_split, start[NODE]), n_nodes, parts.stack, parts.steps)
+        is_sound = _link_children(
+            skip(parts.is_split, start[NODE]), n_nodes, parts.stack, parts.steps
+        )
         for slot in range(n_nodes * is_sound):
-            node, steps = skip(pointer(nodes), (start[NODE] + slot) * layout.n_words), parts.steps[slot]
+            node, steps = (
+                skip(pointer(nodes), (start[NODE] + slot) * layout.n_words),
+                parts.steps[slot],
+            )
             is_split = steps > 0
             cut = skip(parts.cuts, n_splits * layout.link_word)
             test = where(is_split, parts.tests[n_splits], 0)
@@ -159,7 +175,9 @@ def _rebuild_nodes(parts: Any, layout: Layout, shape: Shape, nodes: np.ndarray) 
             is_sound &= test & (1 << layout.feature_bits) - 1 < shape.n_features
             is_sound &= is_split | (item >= 0) & (item >> 1 < where(item & 1 == 1, n_own, n_shared))
             if test >> layout.feature_bits & IS_SUBSET:
-                is_sound &= _lists_levels(item, skip(parts.pool, start[POOL]), stop[POOL] - start[POOL])
+                is_sound &= _lists_levels(
+                    item, skip(parts.pool, start[POOL]), stop[POOL] - start[POOL]
+                )
         if not is_sound:
             return False
     return True
@@ -182,9 +200,13 @@ def forest_from_state(state: dict[str, Any]) -> PackedForest:
     shape = Shape(n_features, n_outputs, n_classes, bool(needs_float64), bool(has_subsets))
     require(0 < n_features <= MAX_FEATURES and n_outputs > 0 and n_classes >= 0)
     arrays = {name: expand(state[name]) for name in _PLAIN_ARRAYS}
-    starts, shared_sizes = (expand(state[name]).astype(np.int64) for name in ("starts", "shared_sizes"))
+    starts, shared_sizes = (
+        expand(state[name]).astype(np.int64) for name in ("starts", "shared_sizes")
+    )
     n_trees = len(state["criteria"])
-    require(n_trees and starts.shape == (n_trees + 1, N_STARTS) and shared_sizes.shape == (n_trees,))
+    require(
+        n_trees and starts.shape == (n_trees + 1, N_STARTS) and shared_sizes.shape == (n_trees,)
+    )
     sizes = np.diff(starts[:, :SHARED], axis=0)
     n_nodes, n_leaves, n_own, n_pooled, n_inner = starts[-1, :SHARED].tolist()
     require(not starts[0, :SHARED].any() and sizes.min() >= 0 and starts.min() >= 0)
@@ -193,22 +215,30 @@ def forest_from_state(state: dict[str, Any]) -> PackedForest:
     require(np.all(starts[:-1, SHARED] + shared_sizes <= len(arrays["shared"])))
     require(n_outputs == 1 or not shared_sizes.any())
     for name, size in (
-        ("own_values", (n_own, shape.width)), ("own_impurities", (n_own,)),
-        ("inner", (n_inner, shape.width + 1)), ("shared", (arrays["shared"].size,)),
-    ):  # fmt: skip
+        ("own_values", (n_own, shape.width)),
+        ("own_impurities", (n_own,)),
+        ("inner", (n_inner, shape.width + 1)),
+        ("shared", (arrays["shared"].size,)),
+    ):
         require(arrays[name].shape == size and arrays[name].dtype == np.float64)
     require(arrays["leaf_rows"].shape == arrays["leaf_weights"].shape == (n_leaves,))
     require(arrays["pool"].shape == (n_pooled,) and arrays["pool"].dtype == np.uint16)
 
     layout = choose_layout(n_features, int(sizes[:, NODE].max()), shape.needs_float64)
-    tests, cuts, items = (expand(state[name]).ravel().view(np.int32) for name in ("tests", "cuts", "items"))
+    tests, cuts, items = (
+        expand(state[name]).ravel().view(np.int32) for name in ("tests", "cuts", "items")
+    )
     require(len(state["is_split"]) == -(-n_nodes // 8) and len(items) == n_leaves)
     require(len(tests) == n_leaves - n_trees and len(cuts) == len(tests) * layout.link_word)
     # The kernel reads both a split's and a leaf's next entry, and then chooses.
-    tests, cuts, items = (np.concatenate([part, np.zeros(2, np.int32)]) for part in (tests, cuts, items))
+    tests, cuts, items = (
+        np.concatenate([part, np.zeros(2, np.int32)]) for part in (tests, cuts, items)
+    )
     is_split = np.unpackbits(np.asarray(state["is_split"]))
     stack, steps = np.empty((2, sizes[:, NODE].max() + 2), np.int64)
     parts = _Parts(starts, shared_sizes, is_split, tests, cuts, items, arrays["pool"], stack, steps)
     nodes = np.empty((n_nodes, layout.n_words), np.int32)
     require(_rebuild_nodes(parts, layout, shape, nodes))
-    return PackedForest(shape, layout, starts, shared_sizes, list(state["criteria"]), nodes, **arrays)
+    return PackedForest(
+        shape, layout, starts, shared_sizes, list(state["criteria"]), nodes, **arrays
+    )

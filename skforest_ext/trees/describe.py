@@ -1,6 +1,7 @@
 """What a node's targets come to: entries for its histogram, or the value of its leaf."""
 
 import numpy as np
+from numba import int64
 
 from skforest_ext.jit.compiler import inline
 from skforest_ext.jit.pointers import Pointer, skip
@@ -11,7 +12,9 @@ _LOG_2 = float(np.log(2))
 
 
 @inline
-def weigh(rules: Rules, capacity: int, weights: Pointer, targets: Pointer, size: int) -> tuple[float, bool]:
+def weigh(
+    rules: Rules, capacity: int, weights: Pointer, targets: Pointer, size: int
+) -> tuple[float, bool]:
     """The rows' total weight, and whether they all have the same targets."""
     weight, is_pure = 0.0, True
     for i in range(size):
@@ -60,7 +63,7 @@ def enter_classes(
         channels = skip(work.channels, output * work.capacity)
         amounts = skip(work.amounts, output * work.capacity)
         for i in range(size):
-            label = output * rules.n_classes + np.int64(values[i])
+            label = output * rules.n_classes + int64(values[i])
             if work.class_stamps[label] != stamp:
                 work.class_stamps[label], work.class_channels[label] = stamp, n_present
                 n_present += 1
@@ -78,7 +81,13 @@ def enter_counts(work: Workspace, entry: int, channel: int, size: int) -> None:
 
 @inline
 def leaf_value(
-    rules: Rules, capacity: int, weights: Pointer, targets: Pointer, size: int, weight: float, out: Pointer
+    rules: Rules,
+    capacity: int,
+    weights: Pointer,
+    targets: Pointer,
+    size: int,
+    weight: float,
+    out: Pointer,
 ) -> float:
     """Write the means or class shares to `out`; return the impurity as scikit-learn has it."""
     impurity = 0.0
@@ -95,9 +104,11 @@ def leaf_value(
         for label in range(rules.n_classes):
             shares[label] = 0.0
         for i in range(size):
-            shares[np.int64(values[i])] += weights[i]
+            shares[int64(values[i])] += weights[i]
         for label in range(rules.n_classes):
             share = shares[label] = shares[label] / weight
             if 0 < share < 1:
-                impurity += share * (1 - share) if rules.criterion == GINI else -x_log_x(share) / _LOG_2
+                impurity += (
+                    share * (1 - share) if rules.criterion == GINI else -x_log_x(share) / _LOG_2
+                )
     return impurity / rules.n_outputs

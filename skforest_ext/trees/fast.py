@@ -16,9 +16,14 @@ CRITERIA = {"squared_error": SQUARED_ERROR, "gini": GINI, "entropy": ENTROPY, "l
 
 @kernel
 def place_thresholds(
-    X: np.ndarray, sources: np.ndarray, features: np.ndarray, below: np.ndarray, above: np.ndarray,
-    slots: np.ndarray, thresholds: np.ndarray,
-) -> None:  # fmt: skip
+    X: np.ndarray,
+    sources: np.ndarray,
+    features: np.ndarray,
+    below: np.ndarray,
+    above: np.ndarray,
+    slots: np.ndarray,
+    thresholds: np.ndarray,
+) -> None:
     """Put each threshold of `slots` halfway between the values of its two rows."""
     values, rows, width = pointer(X), pointer(sources), X.shape[1]
     for i in range(slots.size):
@@ -48,9 +53,15 @@ class FastGrower:
     """Grows trees one after another in the same buffers. Not for two threads at once."""
 
     def __init__(
-        self, X: np.ndarray, sources: np.ndarray, table: RankTable, shape: Shape, rules: Rules,
-        criterion: str, n_levels: int,
-    ) -> None:  # fmt: skip
+        self,
+        X: np.ndarray,
+        sources: np.ndarray,
+        table: RankTable,
+        shape: Shape,
+        rules: Rules,
+        criterion: str,
+        n_levels: int,
+    ) -> None:
         """Row `i` of `table` has the ranks of `X[sources[i]]`."""
         self._X, self._sources, self._table = read_only(X), read_only(sources), table.frozen()
         self._shape, self._rules, self._criterion = shape, rules, criterion

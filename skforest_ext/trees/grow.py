@@ -3,12 +3,19 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from skforest_ext.jit.compiler import inline, keep_loops_plain, kernel
 from skforest_ext.jit.lanes import LANES, where
 from skforest_ext.jit.pointers import pointers, skip
 from skforest_ext.trees.criteria import entropy_offset
-from skforest_ext.trees.describe import enter_classes, enter_counts, enter_residuals, leaf_value, weigh
+from skforest_ext.trees.describe import (
+    enter_classes,
+    enter_counts,
+    enter_residuals,
+    leaf_value,
+    weigh,
+)
 from skforest_ext.trees.nodes import IS_SUBSET
 from skforest_ext.trees.ranks import RankTable, is_missing
 from skforest_ext.trees.search import MISSING_RIGHT, NONE_MISSING, Features, Split, find_split
@@ -49,7 +56,9 @@ class Sprout(NamedTuple):
 
 
 @inline
-def _load_bag(rules: Rules, work: Workspace, bag: Bag, n_rows: int, n_features: int) -> tuple[int, float, float]:
+def _load_bag(
+    rules: Rules, work: Workspace, bag: Bag, n_rows: int, n_features: int
+) -> tuple[int, float, float]:
     """Reset `work` to the bag's rows. Return their number, total weight and least weight."""
     size, total, lightest = 0, 0.0, np.inf
     for row in range(n_rows):
@@ -76,10 +85,14 @@ def _partition(work: Workspace, node: Node, split: Split, to_copy: int) -> tuple
     Returns how many go left, and the two rows on either side of the cut.
     """
     to = to_copy * work.capacity + node.start
-    rows, weights, keys = skip(work.rows, to), skip(work.weights, to), skip(work.keys, split.keys_at)
+    rows, weights, keys = (
+        skip(work.rows, to),
+        skip(work.weights, to),
+        skip(work.keys, split.keys_at),
+    )
     n_left, below, above = 0, 0, 2**63 - 1
     for i in range(node.size):
-        key = np.int64(keys[i * LANES])
+        key = int64(keys[i * LANES])
         is_left = key <= split.key
         place = where(is_left, n_left, node.size - 1 - i + n_left)
         n_left += is_left
@@ -123,9 +136,16 @@ def _push(work: Workspace, top: int, slot: int, start: int, size: int, depth: in
 
 @inline
 def _enter_node(
-    rules: Rules, work: Workspace, slot: int, start: int, size: int, copy: int,
-    weight: float, bag_weight: float, lightest: float,
-) -> Node:  # fmt: skip
+    rules: Rules,
+    work: Workspace,
+    slot: int,
+    start: int,
+    size: int,
+    copy: int,
+    weight: float,
+    bag_weight: float,
+    lightest: float,
+) -> Node:
     """Write the node's histogram entries, and describe it for the search."""
     rows = skip(work.rows, copy * work.capacity + start)
     weights = skip(work.weights, copy * work.capacity + start)
@@ -140,10 +160,22 @@ def _enter_node(
     if counts_rows:
         enter_counts(work, n_entries, n_targets, size)
     return Node(
-        start, size, rows, weights, targets, weight, rules.criterion, rules.n_outputs,
-        n_weights, n_targets, n_targets + counts_rows, n_entries + counts_rows,
-        rules.min_samples_leaf, rules.min_weight_fraction_leaf * bag_weight, lightest,
-    )  # fmt: skip
+        start,
+        size,
+        rows,
+        weights,
+        targets,
+        weight,
+        rules.criterion,
+        rules.n_outputs,
+        n_weights,
+        n_targets,
+        n_targets + counts_rows,
+        n_entries + counts_rows,
+        rules.min_samples_leaf,
+        rules.min_weight_fraction_leaf * bag_weight,
+        lightest,
+    )
 
 
 @inline
@@ -154,7 +186,9 @@ def _impurity_decrease(work: Workspace, node: Node, gain: float, bag_weight: flo
 
 
 @kernel
-def grow_tree(table: RankTable, rules: Rules, bag: Bag, work: Workspace, tree: Sprout) -> tuple[int, int, int]:
+def grow_tree(
+    table: RankTable, rules: Rules, bag: Bag, work: Workspace, tree: Sprout
+) -> tuple[int, int, int]:
     """Fill `tree`. Returns how many nodes, own values and listed rows it has.
 
     If the listed rows outnumber their room, those past it were not written.
@@ -162,7 +196,9 @@ def grow_tree(table: RankTable, rules: Rules, bag: Bag, work: Workspace, tree: S
     keep_loops_plain()
     n_rows, n_features, list_room = bag.weights.size, bag.features.size, tree.listed_rows.size
     table, bag, work, tree = pointers(table), pointers(bag), pointers(work), pointers(tree)
-    features = Features(n_features, min(rules.max_features, n_features), bag.is_categorical, bag.seed)
+    features = Features(
+        n_features, min(rules.max_features, n_features), bag.is_categorical, bag.seed
+    )
     size, bag_weight, lightest = _load_bag(rules, work, bag, n_rows, n_features)
     is_free = rules.min_weight_fraction_leaf == 0 and rules.min_impurity_decrease == 0
     _push(work, 0, 0, 0, size, 0)
@@ -170,7 +206,12 @@ def grow_tree(table: RankTable, rules: Rules, bag: Bag, work: Workspace, tree: S
     while top:
         top -= 1
         frame = skip(work.stack, 4 * top)
-        slot, start, size, depth = np.int64(frame[0]), np.int64(frame[1]), np.int64(frame[2]), np.int64(frame[3])
+        slot, start, size, depth = (
+            int64(frame[0]),
+            int64(frame[1]),
+            int64(frame[2]),
+            int64(frame[3]),
+        )
         copy = depth & 1
         weights = skip(work.weights, copy * work.capacity + start)
         targets = skip(work.targets, copy * work.capacity * rules.n_outputs + start)
@@ -182,11 +223,19 @@ def grow_tree(table: RankTable, rules: Rules, bag: Bag, work: Workspace, tree: S
             split = find_split(table, work, node, features, slot * n_features, is_free)
             if split.feature >= 0 and (
                 rules.min_impurity_decrease == 0
-                or _impurity_decrease(work, node, split.gain, bag_weight) >= rules.min_impurity_decrease
+                or _impurity_decrease(work, node, split.gain, bag_weight)
+                >= rules.min_impurity_decrease
             ):
                 n_left, below, above = _partition(work, node, split, 1 - copy)
                 # With none missing here, a missing value follows the larger side.
-                missing_right = where(split.missing == NONE_MISSING, 2 * n_left <= size, split.missing == MISSING_RIGHT) == 1
+                missing_right = (
+                    where(
+                        split.missing == NONE_MISSING,
+                        2 * n_left <= size,
+                        split.missing == MISSING_RIGHT,
+                    )
+                    == 1
+                )
                 if bag.is_categorical[split.feature]:
                     missing_right, n_levels = _list_levels(table, work, node, split, n_left)
                     below, above = n_listed, n_listed + n_levels
@@ -205,7 +254,9 @@ def grow_tree(table: RankTable, rules: Rules, bag: Bag, work: Workspace, tree: S
         tree.children[slot], tree.flags[slot], tree.items[slot] = 0, 0, 2 * shared_item
         if not is_pure or shared_item < 0:
             out = skip(tree.own_values, n_own * rules.n_outputs * rules.n_classes)
-            tree.own_impurities[n_own] = leaf_value(rules, work.capacity, weights, targets, size, weight, out)
+            tree.own_impurities[n_own] = leaf_value(
+                rules, work.capacity, weights, targets, size, weight, out
+            )
             tree.items[slot] = 2 * n_own + 1
             n_own += 1
     return n_nodes, n_own, n_listed

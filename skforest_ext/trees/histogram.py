@@ -15,6 +15,7 @@ The histogram is indexed [cell + 1][channel][lane], and holds running sums.
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from skforest_ext.jit.compiler import inline
 from skforest_ext.jit.lanes import (
@@ -47,7 +48,7 @@ def _largest(lanes: Lanes) -> int:
     largest = lane_of(lanes, 0)
     for lane in range(1, LANES):
         largest = max(largest, lane_of(lanes, lane))
-    return np.int64(largest)
+    return int64(largest)
 
 
 @inline
@@ -56,7 +57,7 @@ def _shifts_to_fit(work: Workspace, node: Node, spans: Lanes) -> Lanes:
 
     Scoring costs in proportion to cells, and opening to rows per cell, hence the root.
     """
-    n_cells = np.int64(CELLS_PER_ROOT * np.sqrt(node.size))
+    n_cells = int64(CELLS_PER_ROOT * np.sqrt(node.size))
     n_cells = min(n_cells, MAX_CELLS, work.cell_room // node.n_channels - 1)
     shifts = filled_like(spans, 0)
     for step in (16, 8, 4, 2, 1):
@@ -95,7 +96,9 @@ def _add_rows(work: Workspace, node: Node, first: int, n_rows: int, n_lanes: int
 
 
 @inline
-def _best_edges(work: Workspace, node: Node, n_cells: int, last_cells: Lanes) -> tuple[Lanes, Lanes]:
+def _best_edges(
+    work: Workspace, node: Node, n_cells: int, last_cells: Lanes
+) -> tuple[Lanes, Lanes]:
     """Turn the histogram into running sums. Per lane: the best gain, and the cell it follows."""
     sums, width = as_lanes(work.histogram), node.n_channels
     for channel in range(width):
@@ -135,7 +138,7 @@ def _copy_cell(work: Workspace, node: Node, cell: int, lane: int, out: Pointer) 
 def _search_open_cells(
     work: Workspace, node: Node, keys: Pointer, lane: int, shift: int, best: Cut
 ) -> Cut:
-    lowest, n_picked = np.int64(work.lowest_keys[lane]), 0
+    lowest, n_picked = int64(work.lowest_keys[lane]), 0
     for i in range(node.size):
         key = keys[i * LANES + lane] - lowest
         work.picked[n_picked] = key << 32 | i
@@ -195,7 +198,7 @@ def best_cut(
 
     key = 0
     if winner >= 0:
-        edge = np.int64(lane_of(edges, winner))
+        edge = int64(lane_of(edges, winner))
         if by_order:
             end = (edge + 2) * node.n_channels * LANES
             for i in range(node.size):
@@ -211,5 +214,5 @@ def best_cut(
         while open_lanes:
             lane = lowest_bit(open_lanes)
             open_lanes &= open_lanes - 1
-            best = _search_open_cells(work, node, keys, lane, np.int64(lane_of(shifts, lane)), best)
+            best = _search_open_cells(work, node, keys, lane, int64(lane_of(shifts, lane)), best)
     return best

@@ -7,6 +7,7 @@ Missing is a level like any other.
 """
 
 import numpy as np
+from numba import int64
 
 from skforest_ext.jit.compiler import inline
 from skforest_ext.jit.lanes import LANES
@@ -93,8 +94,10 @@ def order_levels(work: Workspace, node: Node, keys: Pointer) -> int:
         highest = max(highest, work.level_scores[work.picked[i]])
     for i in range(n_levels):
         level = work.picked[i]
-        share = (work.level_scores[level] - lowest) / (highest - lowest) if highest > lowest else 0.0
-        work.picked[i] = np.int64(share * _TOP_KEY) << 32 | level
+        share = (
+            (work.level_scores[level] - lowest) / (highest - lowest) if highest > lowest else 0.0
+        )
+        work.picked[i] = int64(share * _TOP_KEY) << 32 | level
         work.level_weights[level] = 0.0
     ordered = sort_words(work.picked, n_levels, _TOP_KEY, work.sort_spare, work.sort_counts)
     for place in range(n_levels):

@@ -37,10 +37,14 @@ def scale_columns(X: Any, coarsened: np.ndarray) -> ScaledColumns:
     X, ranked_values = np.array(X, order="F"), {}
     for column in np.flatnonzero(coarsened).tolist():
         present = ~np.isnan(X[:, column])
-        ranked_values[column], X[present, column] = np.unique(X[present, column], return_inverse=True)
+        ranked_values[column], X[present, column] = np.unique(
+            X[present, column], return_inverse=True
+        )
     X = X.astype(np.float32, copy=False)
     exponents = _TOP_EXPONENT - np.frexp(np.fmax.reduce(abs(X), axis=0, initial=0))[1]
-    return ScaledColumns(np.ldexp(X, exponents, out=X), exponents, ranked_values, bool(np.isnan(X).any()))
+    return ScaledColumns(
+        np.ldexp(X, exponents, out=X), exponents, ranked_values, bool(np.isnan(X).any())
+    )
 
 
 class ScaledTargets(NamedTuple):
@@ -66,7 +70,9 @@ def scale_targets(y: np.ndarray, criterion: Any) -> ScaledTargets:
 def _true_thresholds(tree: UnpackedTree, columns: ScaledColumns) -> np.ndarray:
     thresholds = np.ldexp(tree.thresholds, -columns.exponents[tree.features])
     for column, values in columns.ranked_values.items():
-        nodes = np.flatnonzero((tree.features == column) & (tree.left >= 0) & np.isfinite(thresholds))
+        nodes = np.flatnonzero(
+            (tree.features == column) & (tree.left >= 0) & np.isfinite(thresholds)
+        )
         below = thresholds[nodes].astype(np.int64)
         low, high = values[below], values[np.minimum(below + 1, len(values) - 1)]
         thresholds[nodes] = np.where(low / 2 + high / 2 < high, low / 2 + high / 2, low)
@@ -78,9 +84,13 @@ def _true_values(tree: UnpackedTree, targets: ScaledTargets, shared: np.ndarray)
     values = tree.values * targets.scale + targets.centres
     impurities = tree.impurities * np.float64(targets.scale) ** targets.power
     if len(shared):
-        leaves = np.flatnonzero((tree.left < 0) & (tree.impurities <= 1e-14 * (1 + tree.values[:, 0] ** 2)))
+        leaves = np.flatnonzero(
+            (tree.left < 0) & (tree.impurities <= 1e-14 * (1 + tree.values[:, 0] ** 2))
+        )
         blur = 1e-15 * (abs(values[leaves, 0]) + 4 * abs(tree.values[leaves, 0]) * targets.scale)
-        nearest = shared[np.minimum(np.searchsorted(shared, values[leaves, 0] - blur), len(shared) - 1)]
+        nearest = shared[
+            np.minimum(np.searchsorted(shared, values[leaves, 0] - blur), len(shared) - 1)
+        ]
         is_near = abs(nearest - values[leaves, 0]) <= blur
         values[leaves[is_near], 0], impurities[leaves[is_near]] = nearest[is_near], 0.0
     return tree._replace(values=values, impurities=impurities)
@@ -96,9 +106,15 @@ def spread_classes(values: np.ndarray, present: list[np.ndarray], shape: Shape) 
 
 
 def fit_native_tree(
-    template: Any, columns: ScaledColumns, targets: ScaledTargets, weights: np.ndarray,
-    features: np.ndarray | None, seed: int, shape: Shape, shared: np.ndarray,
-) -> UnpackedTree:  # fmt: skip
+    template: Any,
+    columns: ScaledColumns,
+    targets: ScaledTargets,
+    weights: np.ndarray,
+    features: np.ndarray | None,
+    seed: int,
+    shape: Shape,
+    shared: np.ndarray,
+) -> UnpackedTree:
     estimator = copy.copy(template)
     estimator.random_state = seed % 2**32
     for limit in ("min_impurity_decrease", "ccp_alpha"):
@@ -117,4 +133,6 @@ def fit_native_tree(
     if not shape.n_classes:
         return _true_values(tree, targets, shared)
     present = estimator.classes_ if shape.n_outputs > 1 else [estimator.classes_]
-    return tree._replace(values=spread_classes(tree.values, [c.astype(int) for c in present], shape))
+    return tree._replace(
+        values=spread_classes(tree.values, [c.astype(int) for c in present], shape)
+    )

@@ -14,6 +14,7 @@ not go where missing values go: as bits if all are below `INLINE_LEVELS`, otherw
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from skforest_ext.jit.compiler import inline, kernel
 from skforest_ext.jit.pointers import Pointer, pointer, pointers, skip
@@ -61,7 +62,7 @@ class Fields(NamedTuple):
 def _float32_bits_below(threshold: float) -> int:
     """Rounded down, so that every float32 compares as it does with `threshold` itself."""
     single = np.float32(threshold)
-    bits = np.int64(np.float32(single).view(np.int32))
+    bits = int64(np.float32(single).view(np.int32))
     return bits - (single > threshold) * (1 + 2 * (bits >> 63))
 
 
@@ -71,7 +72,7 @@ def write_node(
 ) -> None:
     is_leaf = steps == 0
     if layout.link_word == 2:
-        bits = np.float64(threshold).view(np.int64)
+        bits = int64(np.float64(threshold).view(np.int64))
         node[1] = 0 if is_leaf | (flags & IS_SUBSET != 0) else bits >> 32
     else:
         bits = _float32_bits_below(threshold)
@@ -87,10 +88,14 @@ def _write_nodes(fields: Fields, layout: Layout, nodes: np.ndarray) -> None:
     for slot in range(nodes.shape[0]):
         steps = max(parts.children[slot] - slot, 0)
         write_node(
-            skip(pointer(nodes), slot * layout.n_words), layout, steps,
-            np.int64(parts.features[slot]), np.int64(parts.flags[slot]),
-            parts.thresholds[slot], np.int64(parts.items[slot]),
-        )  # fmt: skip
+            skip(pointer(nodes), slot * layout.n_words),
+            layout,
+            steps,
+            int64(parts.features[slot]),
+            int64(parts.flags[slot]),
+            parts.thresholds[slot],
+            int64(parts.items[slot]),
+        )
 
 
 def encode_nodes(fields: Fields, n_nodes: int, layout: Layout) -> np.ndarray:

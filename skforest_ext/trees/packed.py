@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from skforest_ext.trees.walk import (
     OWN,
     POOL,
     SHARED,
+    add_leaf_gaps,
     add_leaf_values,
     find_leaves,
     has_infinity,
@@ -78,9 +80,16 @@ class PackedTree(NamedTuple):
         for part, block, numbers in blocks:
             items = np.empty((1, len(numbers)), np.int32)
             find_leaves(
-                self.nodes, self.layout, _ONE_TREE, self.pool, shape.has_subsets,
-                read_only(block), read_only(numbers), True, items,
-            )  # fmt: skip
+                self.nodes,
+                self.layout,
+                _ONE_TREE,
+                self.pool,
+                shape.has_subsets,
+                read_only(block),
+                read_only(numbers),
+                True,
+                items,
+            )
             add_leaf_values(
                 items, _ONE_TREE, self.shared, self.own_values, shape.n_classes, hard, out[part]
             )
@@ -91,6 +100,15 @@ def narrowest(counts: np.ndarray) -> np.ndarray:
     """Non-negative numbers in the smallest type that holds them exactly."""
     whole = counts.astype(np.min_scalar_type(int(min(counts.max(initial=0), 2**32 - 1))))
     return whole if counts.dtype.kind != "f" or np.array_equal(whole, counts) else counts.copy()
+
+
+def moments_about(
+    first: np.ndarray, sums: np.ndarray, squares: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Mean and standard deviation, from sums of the gaps to `first` and of their squares."""
+    return first + sums / count, np.sqrt(
+        np.maximum(squares - sums**2 / count, 0) / max(count - 1, 1)
+    )
 
 
 def _dense_blocks(X: Any, start: int, stop: int, dtype: Any) -> Iterator[tuple[slice, np.ndarray]]:
@@ -181,9 +199,16 @@ class PackedForest(Sequence[PackedTree]):
                 for trees, starts in self._calls:
                     leaves = np.empty((len(starts), len(block)), np.int32)
                     find_leaves(
-                        self.nodes, self.layout, starts, self.pool, self.shape.has_subsets,
-                        block, _ROW_NUMBERS[: len(block)], want_items, leaves,
-                    )  # fmt: skip
+                        self.nodes,
+                        self.layout,
+                        starts,
+                        self.pool,
+                        self.shape.has_subsets,
+                        block,
+                        _ROW_NUMBERS[: len(block)],
+                        want_items,
+                        leaves,
+                    )
                     take(trees, starts, rows, leaves)
 
         n_rows = X.shape[0]
@@ -192,7 +217,7 @@ class PackedForest(Sequence[PackedTree]):
             return walk((0, n_rows))
         n_spans = n_threads * -(-n_rows // (n_threads * _BLOCK_ROWS))
         edges = [n_rows * i // n_spans for i in range(n_spans + 1)]
-        map_in_threads(walk, zip(edges, edges[1:], strict=False), n_threads)
+        map_in_threads(walk, pairwise(edges), n_threads)
 
     def predict(self, X: Any, hard: bool, n_jobs: int | None) -> np.ndarray:
         """The mean of the trees' values, as `(n_rows, shape.width)`."""
@@ -207,6 +232,22 @@ class PackedForest(Sequence[PackedTree]):
         out /= len(self)
         return out
 
+    def moments(self, X: Any, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviation of regression trees' values."""
+        first, sums, squares = np.zeros((3, X.shape[0], self.shape.width))
+
+        def add(trees: slice, starts: np.ndarray, rows: slice, items: np.ndarray) -> None:
+            if trees.start == 0:
+                add_leaf_values(
+                    items[:1], starts, self.shared, self.own_values, 0, False, first[rows]
+                )
+            add_leaf_gaps(
+                items, starts, self.shared, self.own_values, first[rows], sums[rows], squares[rows]
+            )
+
+        self._walk(X, n_jobs, True, add)
+        return moments_about(first, sums, squares, len(self))
+
     def apply(self, X: Any, n_jobs: int | None) -> np.ndarray:
         """Each row's leaf in each tree, as `(n_rows, n_trees)`."""
         out = np.empty((len(self), X.shape[0]), np.intp)
@@ -219,7 +260,9 @@ class PackedForest(Sequence[PackedTree]):
         return out.T
 
 
-def join_trees(trees: Sequence[PackedTree], shape: Shape, n_jobs: int | None = None) -> PackedForest:
+def join_trees(
+    trees: Sequence[PackedTree], shape: Shape, n_jobs: int | None = None
+) -> PackedForest:
     """Lay trees end to end, in the widest of their layouts."""
     layout = _widest([tree.layout for tree in trees])
     starts = np.zeros((len(trees) + 1, N_STARTS), np.int64)
@@ -253,7 +296,14 @@ def join_trees(trees: Sequence[PackedTree], shape: Shape, n_jobs: int | None = N
         shared=np.concatenate(tables),
         **{
             name: np.concatenate([getattr(tree, name) for tree in trees])
-            for name in ("pool", "own_values", "own_impurities", "leaf_rows", "leaf_weights", "inner")
+            for name in (
+                "pool",
+                "own_values",
+                "own_impurities",
+                "leaf_rows",
+                "leaf_weights",
+                "inner",
+            )
         },
     )
 

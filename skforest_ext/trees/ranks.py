@@ -6,6 +6,7 @@ Ranks count distinct values from 1; a missing value has rank 0.
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from skforest_ext.jit.compiler import inline, kernel
 from skforest_ext.jit.pointers import Pointer, pointer, read_only, reinterpret, skip
@@ -54,7 +55,7 @@ def _sortable_words(X: np.ndarray, first: int, words: np.ndarray, lossy: np.ndar
         for column in range(n_columns):
             value = values[column]
             single = np.float32(value) + np.float32(0)  # -0.0 becomes 0.0
-            bits = np.int64(np.float32(single).view(np.int32))
+            bits = int64(np.float32(single).view(np.int32))
             key = bits ^ ((bits >> 31) & (2**31 - 1))
             missing = value != value
             out[column * n_rows + row] = ((-(2**31) if missing else key) << 32) | row

@@ -3,15 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from skforest_ext.jit.compiler import inline
 from skforest_ext.jit.lanes import (
     LANES,
     as_lanes,
     filled_like,
+    gather,
     lane_bits,
     lane_numbers,
-    gather,
     lowest_bit,
     maximum,
     minimum,
@@ -31,7 +32,7 @@ NONE_MISSING, MISSING_LEFT, MISSING_RIGHT = range(3)
 class Features(NamedTuple):
     """The features that a tree may split on; `work.features` lists them."""
 
-    count: int
+    n_listed: int
     per_split: int
     is_categorical: Pointer
     seed: int
@@ -63,7 +64,9 @@ def _load_keys(table: RankTable, work: Workspace, node: Node, keys: Pointer, n_l
 
 
 @inline
-def _put_in_lane(table: RankTable, work: Workspace, lane: int, feature: int, missing_key: int) -> None:
+def _put_in_lane(
+    table: RankTable, work: Workspace, lane: int, feature: int, missing_key: int
+) -> None:
     work.batch[lane] = feature
     work.batch_offsets[lane] = table.offsets[feature]
     work.batch_masks[lane] = table.masks[feature]
@@ -106,16 +109,18 @@ def find_split(
     best = Split(NO_GAIN, -1, 0, 0, NONE_MISSING)
     n_drawn = spare_at = with_missing = 0
     any_varied = False
-    while with_missing or n_drawn < (features.per_split if any_varied else features.count):
+    while with_missing or n_drawn < (features.per_split if any_varied else features.n_listed):
         n_lanes, is_retry, past_quota = 0, with_missing != 0, n_drawn >= features.per_split
         while with_missing:
             feature = work.batch[lowest_bit(with_missing)]
             _put_in_lane(table, work, n_lanes, feature, table.n_distinct[feature] + 1)
             n_lanes += 1
             with_missing &= with_missing - 1
-        quota = 0 if is_retry else features.count if past_quota else features.per_split
+        quota = 0 if is_retry else features.n_listed if past_quota else features.per_split
         while n_lanes < LANES and n_drawn < quota:
-            feature = draw_next(work.features, n_drawn, features.count, features.seed, position + n_drawn)
+            feature = draw_next(
+                work.features, n_drawn, features.n_listed, features.seed, position + n_drawn
+            )
             _put_in_lane(table, work, n_lanes, feature, 0)
             n_lanes += work.constant_until[feature] <= node.start
             n_drawn += 1
@@ -135,12 +140,14 @@ def find_split(
         with_missing = lane_bits(as_lanes(work.lowest_keys)[0] == 0) & lanes
 
         if is_free and node.size == 2:
-            cut = Cut(np.inf, lowest_bit(lanes), np.int64(work.lowest_keys[lowest_bit(lanes)]))
+            cut = Cut(np.inf, lowest_bit(lanes), int64(work.lowest_keys[lowest_bit(lanes)]))
         else:
             cut = best_cut(work, node, keys, n_lanes, lanes, best.gain)
         if cut.lane >= 0:
             missing = MISSING_RIGHT if is_retry else (with_missing >> cut.lane) & 1
-            best = Split(cut.gain, np.int64(work.batch[cut.lane]), spare_at + cut.lane, cut.key, missing)
+            best = Split(
+                cut.gain, int64(work.batch[cut.lane]), spare_at + cut.lane, cut.key, missing
+            )
             spare_at = work.capacity * LANES - spare_at
             if cut.gain == np.inf:
                 break

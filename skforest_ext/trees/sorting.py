@@ -10,7 +10,9 @@ _RADIX = 2**RADIX_BITS
 
 
 @inline
-def sort_words(words: Pointer, n_words: int, top_key: int, spare: Pointer, counts: Pointer) -> Pointer:
+def sort_words(
+    words: Pointer, n_words: int, top_key: int, spare: Pointer, counts: Pointer
+) -> Pointer:
     """Sort by keys in [0, `top_key`], stably. The result is in `words` or in `spare`."""
     if n_words <= _INSERTION_LIMIT:
         for i in range(1, n_words):

@@ -72,7 +72,11 @@ def _fill_depths(left: np.ndarray, right: np.ndarray, depths: np.ndarray) -> Non
 
 @kernel
 def _pool_leaves(
-    left: np.ndarray, n_rows: np.ndarray, weights: np.ndarray, values: np.ndarray, variances: np.ndarray
+    left: np.ndarray,
+    n_rows: np.ndarray,
+    weights: np.ndarray,
+    values: np.ndarray,
+    variances: np.ndarray,
 ) -> None:
     """Fill in split nodes from their children. `variances` are summed over columns."""
     for node in range(left.size - 1, -1, -1):
@@ -163,7 +167,9 @@ def _check_structure(tree: UnpackedTree, shape: Shape) -> None:
         raise ValueError("A tree is damaged: its nodes do not form a tree over these features.")
 
 
-def _find_shared(values: np.ndarray, impurities: np.ndarray, shape: Shape, shared: np.ndarray) -> np.ndarray:
+def _find_shared(
+    values: np.ndarray, impurities: np.ndarray, shape: Shape, shared: np.ndarray
+) -> np.ndarray:
     """For each leaf its class or its place in `shared`, or -1 if it needs its own value."""
     if shape.n_outputs == 1 and shape.n_classes:
         index = values.argmax(axis=1)
@@ -198,7 +204,9 @@ def pack_tree(tree: UnpackedTree, shape: Shape, shared: np.ndarray = NO_VALUES) 
         items[slots], pool = encode_subsets(np.concatenate(lists), np.array([*map(len, lists)]))
         flags[slots] |= IS_SUBSET
 
-    fields = Fields(children, tree.features[order].astype(np.int32), flags, tree.thresholds[order], items)
+    fields = Fields(
+        children, tree.features[order].astype(np.int32), flags, tree.thresholds[order], items
+    )
     layout = choose_layout(shape.n_features, size, shape.needs_float64)
     kept = splits[:0] if tree.pools_leaves else splits
     return PackedTree(

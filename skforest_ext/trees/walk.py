@@ -7,6 +7,7 @@ in one tree, or one row in many trees.
 """
 
 import numpy as np
+from numba import int64
 
 from skforest_ext.jit.compiler import inline, keep_loops_plain, kernel
 from skforest_ext.jit.lanes import (
@@ -37,7 +38,7 @@ _STEPS_PER_SWEEP = 5
 
 @inline
 def _is_listed(listed: Pointer, level: int) -> bool:
-    place, size = 1, np.int64(listed[0])
+    place, size = 1, int64(listed[0])
     while size > 1:
         half = size >> 1
         place += where(listed[place + half] <= level, half, 0)
@@ -46,7 +47,9 @@ def _is_listed(listed: Pointer, level: int) -> bool:
 
 
 @inline
-def _listed_lanes(items: Lanes, values: Lanes, is_subset: Lanes, pool: Pointer, pool_starts: Pointer) -> Lanes:
+def _listed_lanes(
+    items: Lanes, values: Lanes, is_subset: Lanes, pool: Pointer, pool_starts: Pointer
+) -> Lanes:
     """In which lanes the node is a subset split that lists the row's level."""
     is_subset &= (values >= 0.0) & (values < 2.0**16)
     levels = to_integers(where(is_subset, values, 0.0))
@@ -55,16 +58,22 @@ def _listed_lanes(items: Lanes, values: Lanes, is_subset: Lanes, pool: Pointer, 
     while pooled:
         lane = lowest_bit(pooled)
         pooled &= pooled - 1
-        listed = skip(pool, pool_starts[lane] + (np.int64(lane_of(items, lane)) - POOLED))
-        is_listed |= (lane_numbers() == lane) & _is_listed(listed, np.int64(lane_of(levels, lane)))
+        listed = skip(pool, pool_starts[lane] + (int64(lane_of(items, lane)) - POOLED))
+        is_listed |= (lane_numbers() == lane) & _is_listed(listed, int64(lane_of(levels, lane)))
     return is_listed & is_subset
 
 
 @inline
 def _step(
-    words: Pointer, layout: Layout, X: Pointer, at: Pointer, origins: Pointer,
-    pool: Pointer, pool_starts: Pointer, has_subsets: bool,
-) -> None:  # fmt: skip
+    words: Pointer,
+    layout: Layout,
+    X: Pointer,
+    at: Pointer,
+    origins: Pointer,
+    pool: Pointer,
+    pool_starts: Pointer,
+    has_subsets: bool,
+) -> None:
     """Move eight pairs one level down."""
     links = gather(skip(words, layout.link_word), at, words)
     features = links & ((1 << layout.feature_bits) - 1)
@@ -84,9 +93,16 @@ def _step(
 
 @kernel
 def find_leaves(
-    nodes: np.ndarray, layout: Layout, starts: np.ndarray, pool: np.ndarray, has_subsets: bool,
-    X: np.ndarray, rows: np.ndarray, want_items: bool, out: np.ndarray,
-) -> None:  # fmt: skip
+    nodes: np.ndarray,
+    layout: Layout,
+    starts: np.ndarray,
+    pool: np.ndarray,
+    has_subsets: bool,
+    X: np.ndarray,
+    rows: np.ndarray,
+    want_items: bool,
+    out: np.ndarray,
+) -> None:
     """Set `out[tree, i]` to the item of the leaf of `X[rows[i]]`, or else to its first word.
 
     Words count from the first tree of `starts`.
@@ -115,9 +131,15 @@ def find_leaves(
             for group in range((n_active + LANES - 1) // LANES):
                 i = group * LANES
                 _step(
-                    words, layout, pointer(X), skip(at, i), skip(origins, i),
-                    pointer(pool), skip(pool_starts, i), has_subsets,
-                )  # fmt: skip
+                    words,
+                    layout,
+                    pointer(X),
+                    skip(at, i),
+                    skip(origins, i),
+                    pointer(pool),
+                    skip(pool_starts, i),
+                    has_subsets,
+                )
 
         n_kept = 0
         for i in range(n_active):
@@ -131,6 +153,14 @@ def find_leaves(
 
 
 @inline
+def _regression_values(
+    item: int, start: Pointer, shared: Pointer, own: Pointer, width: int
+) -> Pointer:
+    table = skip(own, start[OWN] * width) if item & 1 else skip(shared, start[SHARED])
+    return skip(table, (item >> 1) * width)
+
+
+@inline
 def _add_votes(shares: Pointer, width: int, n_classes: int, out: Pointer) -> None:
     for first in range(0, width, n_classes):
         winner = first
@@ -141,9 +171,14 @@ def _add_votes(shares: Pointer, width: int, n_classes: int, out: Pointer) -> Non
 
 @kernel
 def add_leaf_values(
-    items: np.ndarray, starts: np.ndarray, shared: np.ndarray, own: np.ndarray,
-    n_classes: int, hard: bool, out: np.ndarray,
-) -> None:  # fmt: skip
+    items: np.ndarray,
+    starts: np.ndarray,
+    shared: np.ndarray,
+    own: np.ndarray,
+    n_classes: int,
+    hard: bool,
+    out: np.ndarray,
+) -> None:
     """Add each tree's value to each row of `out`, tree by tree, so that sums never vary.
 
     `n_classes` is 0 for regression. With `hard`, a leaf gives all to its likeliest class.
@@ -153,18 +188,47 @@ def add_leaf_values(
     width, sums = out.shape[1], pointer(out)
     for tree in range(n_trees):
         start, leaves = skip(pointer(starts), tree * N_STARTS), skip(pointer(items), tree * n_rows)
-        shared_values, own_values = skip(pointer(shared), start[SHARED]), skip(pointer(own), start[OWN] * width)
+        if width == 1 and n_classes == 0:
+            for row in range(n_rows):
+                sums[row] += _regression_values(
+                    leaves[row], start, pointer(shared), pointer(own), 1
+                )[0]
+            continue
+        own_values = skip(pointer(own), start[OWN] * width)
         for row in range(n_rows):
-            index, is_own = leaves[row] >> 1, leaves[row] & 1
-            if width == 1 and n_classes == 0:
-                sums[row] += (own_values if is_own else shared_values)[index]
-            elif not is_own:
+            index = leaves[row] >> 1
+            if leaves[row] & 1 == 0:
                 sums[row * width + index] += 1.0
             elif hard:
-                _add_votes(skip(own_values, index * width), width, n_classes, skip(sums, row * width))
+                _add_votes(
+                    skip(own_values, index * width), width, n_classes, skip(sums, row * width)
+                )
             else:
                 for column in range(width):
                     sums[row * width + column] += own_values[index * width + column]
+
+
+@kernel
+def add_leaf_gaps(
+    items: np.ndarray,
+    starts: np.ndarray,
+    shared: np.ndarray,
+    own: np.ndarray,
+    anchors: np.ndarray,
+    sums: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    """Add the gaps from each row's anchor to each regression tree's value, and their squares."""
+    keep_loops_plain()
+    (n_trees, n_rows), width = items.shape, sums.shape[1]
+    for tree in range(n_trees):
+        start, leaves = skip(pointer(starts), tree * N_STARTS), skip(pointer(items), tree * n_rows)
+        for row in range(n_rows):
+            values = _regression_values(leaves[row], start, pointer(shared), pointer(own), width)
+            for cell in range(row * width, (row + 1) * width):
+                gap = values[cell - row * width] - pointer(anchors)[cell]
+                pointer(sums)[cell] += gap
+                pointer(squares)[cell] += gap * gap
 
 
 @kernel

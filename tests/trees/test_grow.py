@@ -26,7 +26,9 @@ COLUMNS = {
 def single_tree(criterion, **limits):
     is_regression = criterion == "squared_error"
     Forest = DecorrelatedForestRegressor if is_regression else DecorrelatedForestClassifier
-    return Forest(1, criterion=criterion, max_features=None, bootstrap=False, random_state=0, **limits)
+    return Forest(
+        1, criterion=criterion, max_features=None, bootstrap=False, random_state=0, **limits
+    )
 
 
 def gain_at(tree, node):
@@ -35,20 +37,34 @@ def gain_at(tree, node):
     return mass[node] - mass[left] - mass[right] if left >= 0 else None
 
 
-def check_every_node(X, y, weights, criterion, min_samples_leaf=1, min_weight_fraction_leaf=0.0, max_nodes=80):
-    forest = single_tree(criterion, min_samples_leaf=min_samples_leaf, min_weight_fraction_leaf=min_weight_fraction_leaf)
+def check_every_node(
+    X, y, weights, criterion, min_samples_leaf=1, min_weight_fraction_leaf=0.0, max_nodes=80
+):
+    forest = single_tree(
+        criterion,
+        min_samples_leaf=min_samples_leaf,
+        min_weight_fraction_leaf=min_weight_fraction_leaf,
+    )
     forest.fit(X, y, sample_weight=weights, groups=np.arange(len(X)))
     assert forest.engine_ == "fast"
     tree, paths = forest.estimators_[0].tree_, forest.decision_path(X)[0].tocsc()
     Stump = DecisionTreeRegressor if criterion == "squared_error" else DecisionTreeClassifier
     by_size = np.argsort(-tree.n_node_samples, kind="stable")
-    for node in np.r_[by_size[: max_nodes // 2], by_size[max_nodes // 2 :: 1 + 2 * len(by_size) // max_nodes]]:
+    for node in np.r_[
+        by_size[: max_nodes // 2], by_size[max_nodes // 2 :: 1 + 2 * len(by_size) // max_nodes]
+    ]:
         rows = paths[:, [node]].indices
         least_share = min_weight_fraction_leaf * weights.sum() / weights[rows].sum()
-        stump = Stump(
-            criterion=criterion, max_depth=1, min_samples_leaf=min_samples_leaf,
-            min_weight_fraction_leaf=min(least_share, 0.5),
-        ).fit(X[rows], y[rows], sample_weight=weights[rows]).tree_  # fmt: skip
+        stump = (
+            Stump(
+                criterion=criterion,
+                max_depth=1,
+                min_samples_leaf=min_samples_leaf,
+                min_weight_fraction_leaf=min(least_share, 0.5),
+            )
+            .fit(X[rows], y[rows], sample_weight=weights[rows])
+            .tree_
+        )
         assert tree.n_node_samples[node] == len(rows)
         assert_allclose(tree.weighted_n_node_samples[node], weights[rows].sum())
         assert_allclose(tree.impurity[node], stump.impurity[0], atol=1e-9)
@@ -74,7 +90,16 @@ def check_every_node(X, y, weights, criterion, min_samples_leaf=1, min_weight_fr
 )
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
 def test_every_split_has_the_best_gain(
-    criterion, seed, n_rows, kinds, n_classes, n_outputs, signal, weighting, min_samples_leaf, min_weight_fraction_leaf
+    criterion,
+    seed,
+    n_rows,
+    kinds,
+    n_classes,
+    n_outputs,
+    signal,
+    weighting,
+    min_samples_leaf,
+    min_weight_fraction_leaf,
 ):
     rng = np.random.default_rng(seed)
     X = np.column_stack([COLUMNS[kind](rng, n_rows) for kind in kinds]).astype(np.float32)
@@ -88,7 +113,9 @@ def test_every_split_has_the_best_gain(
     }[weighting]
     weights = weights / weights[0] if np.ptp(weights) == 0 else weights
     y = y[:, 0] if n_outputs == 1 else y
-    check_every_node(X, y, weights, criterion, min_samples_leaf, min_weight_fraction_leaf, max_nodes=30)
+    check_every_node(
+        X, y, weights, criterion, min_samples_leaf, min_weight_fraction_leaf, max_nodes=30
+    )
 
 
 @pytest.mark.parametrize("criterion", ["squared_error", "log_loss"])
@@ -101,7 +128,13 @@ def test_ranks_of_three_bytes(criterion, rng):
 @pytest.mark.parametrize("criterion", ["squared_error", "gini", "entropy"])
 @pytest.mark.parametrize(
     "limits",
-    [{"max_depth": 3}, {"max_leaf_nodes": 9}, {"min_samples_split": 0.3}, {"min_samples_leaf": 0.07}, {"min_impurity_decrease": 0.012}],
+    [
+        {"max_depth": 3},
+        {"max_leaf_nodes": 9},
+        {"min_samples_split": 0.3},
+        {"min_samples_leaf": 0.07},
+        {"min_impurity_decrease": 0.012},
+    ],
     ids=str,
 )
 def test_limits_give_scikit_learns_tree(criterion, limits, rng):
@@ -114,7 +147,9 @@ def test_limits_give_scikit_learns_tree(criterion, limits, rng):
     theirs = Tree(criterion=criterion, **limits).fit(X, y, sample_weight=weights)
     assert ours.get_n_leaves() == theirs.get_n_leaves() > 2
     assert ours.get_depth() == theirs.get_depth()
-    assert_allclose(ours.tree_.predict(X.astype("f4")), theirs.tree_.predict(X.astype("f4")), atol=1e-12)
+    assert_allclose(
+        ours.tree_.predict(X.astype("f4")), theirs.tree_.predict(X.astype("f4")), atol=1e-12
+    )
 
 
 @pytest.mark.parametrize("criterion", ["squared_error", "gini", "entropy"])
@@ -134,7 +169,9 @@ def test_a_subset_split_is_the_best_of_all_subsets(criterion, seed, n_rows):
 
     forest = single_tree(criterion, max_depth=1, categorical_features=[0])
     leaves = forest.fit(X, y, groups=np.arange(n_rows)).apply(X)[:, 0]
-    best = min(cost(np.array(sides)[levels]) for sides in itertools.product([False, True], repeat=6))
+    best = min(
+        cost(np.array(sides)[levels]) for sides in itertools.product([False, True], repeat=6)
+    )
     assert_allclose(cost(leaves == 1), best, atol=1e-7)
 
 
@@ -157,5 +194,7 @@ def test_a_tree_as_deep_as_it_has_rows():
 
 def test_weights_of_any_size_side_by_side(rng):
     X, y = rng.normal(size=(300, 2)), rng.normal(size=300)
-    forest = single_tree("squared_error").fit(X, y, sample_weight=10.0 ** rng.uniform(-100, 100, 300))
+    forest = single_tree("squared_error").fit(
+        X, y, sample_weight=10.0 ** rng.uniform(-100, 100, 300)
+    )
     assert_allclose(forest.predict(X), y)

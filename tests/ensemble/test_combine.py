@@ -1,0 +1,102 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from skforest_ext import DecorrelatedForestClassifier, DecorrelatedForestRegressor, merge_forests
+from tests.helpers import data_for, linear_data, member_responses, response
+
+
+def test_assigning_members_repacks_the_model(Estimator):
+    X, y = data_for(Estimator)
+    model, other = (
+        Estimator(n_estimators=6).fit(X, y),
+        Estimator(n_estimators=2).fit(X[:90], y[:90]),
+    )
+    own, theirs = member_responses(model, X), member_responses(other, X)
+    model.estimators_ = model.estimators_[1:4]
+    assert_allclose(response(model, X), own[1:4].mean(axis=0), atol=1e-12)
+    model.estimators_ += other.estimators_
+    assert_allclose(response(model, X), np.r_[own[1:4], theirs].mean(axis=0), atol=1e-12)
+    model.estimators_ = [model.estimators_[0], model.estimators_[-1]]
+    assert_allclose(response(model, X), (own[1] + theirs[-1]) / 2, atol=1e-12)
+    with pytest.raises(AttributeError, match="assigned"):
+        model.oob_score_  # noqa: B018
+
+
+def test_members_that_do_not_fit_are_refused():
+    X, y = linear_data()
+    model = DecorrelatedForestRegressor(2).fit(X, y)
+    wider = DecorrelatedForestRegressor(2).fit(np.c_[X, X], y).estimators_
+    damaged = model.estimators_[0]
+    damaged.tree_.children_left[0] = 10**6
+    for members, message in (
+        ([], "at least one"),
+        (list(wider), "differs"),
+        ([damaged], "damaged"),
+        (["tree"], "not str"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            model.estimators_ = members
+    with pytest.raises(ValueError, match="same features"):
+        model.estimators_ += wider
+    assert model.oob_coverage_ > 0
+
+
+def test_merging_aligns_classes_and_levels(rng):
+    frame = pd.DataFrame(
+        {"town": [f"town {i}" for i in rng.integers(0, 60, 900)], "x": rng.normal(size=900)}
+    )
+    number = frame["town"].str[5:].astype(int).to_numpy()
+    y = np.array(["a", "b", "c"])[number % 2 + (number >= 30)]
+    parts = [
+        DecorrelatedForestClassifier(n).fit(frame[rows], y[rows])
+        for n, rows in ((3, number >= 30), (6, number < 30))
+    ]
+    merged = merge_forests(parts)
+    expected = np.zeros((900, 3))
+    expected[:, 1:] += parts[0].predict_proba(frame) / 3
+    expected[:, :2] += parts[1].predict_proba(frame) * 2 / 3
+    assert merged.classes_.tolist() == ["a", "b", "c"]
+    assert_allclose(merged.predict_proba(frame), expected)
+    assert parts[0].oob_coverage_ > 0
+
+
+def test_merging_float32_and_float64_models():
+    X, y = linear_data()
+    parts = [
+        DecorrelatedForestRegressor(3).fit(data, y) for data in (X, X + np.array([0, 1.7e9, 0]))
+    ]
+    merged = pickle.loads(pickle.dumps(merge_forests(parts)))
+    X_new = linear_data(seed=1)[0]
+    assert_allclose(merged.predict(X_new), np.mean([part.predict(X_new) for part in parts], axis=0))
+
+
+def test_unlike_models_are_not_merged():
+    X, y = linear_data()
+    plain = DecorrelatedForestRegressor(2).fit(X, y)
+    for other, message in (
+        (DecorrelatedForestClassifier(2).fit(X, y > 0), "all classify or all regress"),
+        (DecorrelatedForestRegressor(2, trend="linear").fit(X, y), "trend"),
+        (DecorrelatedForestRegressor(2, categorical_features=[1]).fit(X.round(), y), "Column 1"),
+        (DecorrelatedForestRegressor(), "not fitted"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            merge_forests([plain, other])
+
+
+def test_trees_too_large_for_narrow_links(rng):
+    """Past 2**16 features, a link has room for only 8,191 nodes."""
+    from scipy import sparse
+
+    X = sparse.hstack([sparse.csr_array((9000, 70_000)), rng.random((9000, 1))], "csr")
+    y = rng.normal(size=9000)
+    parts = [
+        DecorrelatedForestRegressor(1, max_features=None, bootstrap=False).fit(X[:n], y[:n])
+        for n in (9000, 50)
+    ]
+    merged = pickle.loads(pickle.dumps(merge_forests(parts)))
+    assert [model._model.members.fitted.layout.n_words for model in (*parts, merged)] == [3, 2, 3]
+    assert_allclose(merged.predict(X[:50]), y[:50])

@@ -1,0 +1,114 @@
+import copy
+import pickle
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from sklearn.base import is_classifier
+from sklearn.datasets import make_friedman1
+from sklearn.ensemble import RandomForestRegressor
+
+from skforest_ext import DecorrelatedForestRegressor, oob_curve
+from skforest_ext.ensemble.storage import _checksum
+from tests.helpers import data_for, oob_response, response
+from tests.stored.make import outputs_of
+
+STORED = Path(__file__).parent.parent / "stored"
+
+
+def by_joblib(model, path, **options):
+    joblib.dump(model, path)
+    return joblib.load(path, **options)
+
+
+WAYS = {
+    "pickle": lambda model, path: pickle.loads(pickle.dumps(model)),
+    "joblib": by_joblib,
+    "mmap": lambda model, path: by_joblib(model, path, mmap_mode="r"),
+    "skops": lambda model, path: skops.io.loads(skops.io.dumps(model), trusted=[type(model)]),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_round_trip_loses_nothing(Estimator, way, tmp_path, rng):
+    X, y = data_for(Estimator, n=400)
+    frame = pd.DataFrame(X, columns=list("abc")).assign(town=[f"t{i % 45}" for i in range(400)])
+    y = np.array(["x", "y", "z"], object)[y] if is_classifier(Estimator()) else y
+    for data in (frame, frame[list("abc")]):
+        model = Estimator(n_estimators=12).fit(data, y, sample_weight=rng.random(400))
+        loaded = WAYS[way](model, tmp_path / f"{data.shape[1]}.joblib")
+        assert_array_equal(response(loaded, data), response(model, data))
+        assert_array_equal(oob_response(loaded), oob_response(model))
+        assert_array_equal(loaded.feature_importances_, model.feature_importances_)
+        for ours, theirs in zip(outputs_of(loaded, data), outputs_of(model, data), strict=True):
+            assert_array_equal(ours, theirs)
+    assert_array_equal(loaded.estimators_[3].tree_.value, model.estimators_[3].tree_.value)
+
+
+@pytest.mark.parametrize("name", ["format1-sklearn1.9.pkl", "format1-sklearn1.10.pkl"])
+def test_released_formats_open_whole(name):
+    models, table, log_loss = pickle.loads((STORED / name).read_bytes())
+    for model, X, y, expected in models:
+        for ours, theirs in zip(outputs_of(model, X[:40]), expected, strict=True):
+            assert_array_equal(ours, theirs)
+        assert oob_curve(model, X, y).scores[-1] == pytest.approx(model.oob_score_)
+    assert models[2][0].estimators_[0].get_depth() == 4
+    assert table.summarize("log_loss")["log_loss"].pooled == pytest.approx(log_loss)
+
+
+def test_a_pickle_is_small_and_holds_no_scikit_learn_object():
+    X, y = make_friedman1(3000, noise=1, random_state=0)
+    ours = pickle.dumps(DecorrelatedForestRegressor(40).fit(X, y))
+    assert len(ours) * 15 < len(pickle.dumps(RandomForestRegressor(40, max_features=3).fit(X, y)))
+    assert b"sklearn." not in ours
+
+
+@pytest.fixture(scope="module")
+def stored():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=300), rng.integers(0, 50, 300), rng.random(300)]
+    return DecorrelatedForestRegressor(4, categorical_features=[1], random_state=0).fit(
+        X, rng.normal(size=300)
+    ).__getstate__(), X
+
+
+def load(state):
+    model = DecorrelatedForestRegressor.__new__(DecorrelatedForestRegressor)
+    model.__setstate__(state)
+    return model
+
+
+def arrays_in(part):
+    if isinstance(part, dict):
+        return [array for value in part.values() for array in arrays_in(value)]
+    return [part] if isinstance(part, np.ndarray) and part.size else []
+
+
+def test_a_newer_format_asks_for_an_upgrade(stored):
+    state = copy.deepcopy(stored[0])
+    state["_model"]["format"] += 1
+    with pytest.raises(ValueError, match="Upgrade skforest_ext"):
+        load(state)
+
+
+@given(choice=st.integers(0, 2**30), place=st.integers(0, 2**30), bit=st.integers(0, 7))
+def test_damage_is_refused_or_harmless_even_past_the_checksum(stored, choice, place, bit):
+    state = copy.deepcopy(stored[0])
+    arrays = arrays_in(state["_model"]["checked"]["forest"])
+    data = arrays[choice % len(arrays)].reshape(-1).view(np.uint8)
+    data[place % len(data)] ^= 1 << bit
+    with pytest.raises(ValueError, match="damaged"):
+        load(state)
+    state["_model"]["checksum"] = _checksum(state["_model"]["checked"])
+    try:
+        model = load(state)
+    except ValueError as error:
+        assert "damaged" in str(error)  # noqa: PT017
+    else:
+        assert model.predict(stored[1]).shape == (300,)

@@ -1,0 +1,172 @@
+"""The curve, the diagnostics and the importances, against naive computations."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import is_classifier
+from sklearn.feature_selection import SelectFromModel
+from sklearn.linear_model import Ridge
+
+from skforest_ext import (
+    DecorrelatedForestClassifier,
+    DecorrelatedForestRegressor,
+    OOBBaggingRegressor,
+    forest_diagnostics,
+    oob_curve,
+    oob_importance,
+    variance_decomposition,
+)
+from tests.helpers import CLASSIFIERS, REGRESSORS, data_for, linear_data, out_of_bag_mask
+
+WEIGHTS, GROUPS = np.random.default_rng(1).random(200), np.arange(200) // 2
+
+
+def fitted(Estimator, n_estimators=25, **settings):
+    X, y = data_for(Estimator)
+    return (
+        Estimator(n_estimators=n_estimators, random_state=0, **settings).fit(X, y, WEIGHTS, GROUPS),
+        X,
+        y,
+    )
+
+
+def mean(values, rows=slice(None)):
+    return np.average(values[rows], weights=WEIGHTS[rows])
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_each_point_of_the_curve_is_a_forest_of_that_size(Estimator, named):
+    scoring = named and (
+        "neg_log_loss" if is_classifier(Estimator()) else "neg_mean_absolute_error"
+    )
+    model, X, y = fitted(Estimator, 8, oob_score=scoring or True)
+    curve = oob_curve(model, X, y)
+    assert curve.n_trees.tolist() == list(range(1, 9))
+    assert curve.scores.tolist() == [
+        fitted(Estimator, size, oob_score=scoring or True)[0].oob_score_ for size in range(1, 9)
+    ]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"trend": "linear"}, {"estimator": Ridge(), "max_features": 2}, {"engine": "sklearn"}],
+)
+def test_the_curve_ends_at_the_oob_score_for_any_members(settings):
+    model, X, y = fitted(OOBBaggingRegressor, **settings)
+    assert oob_curve(model, X, y).scores[-1] == model.oob_score_
+
+
+@pytest.mark.parametrize("Classifier", CLASSIFIERS)
+def test_strength_and_correlation(Classifier):
+    model, X, y = fitted(Classifier, 40)
+    out, votes = (
+        out_of_bag_mask(model, 200),
+        np.array([tree.predict(X) for tree in model.estimators_]),
+    )
+    shares = np.array([[np.mean(votes[out[:, i], i] == k) for k in range(3)] for i in range(200)])
+    rivals = np.where(np.arange(3) == y[:, None], -1, shares).argmax(axis=1)
+    margins = shares[np.arange(200), y] - shares[np.arange(200), rivals]
+    raw = (votes == y) * 1.0 - (votes == rivals)
+    spreads = [
+        mean((own - mean(own, rows)) ** 2, rows) ** 0.5 for own, rows in zip(raw, out, strict=True)
+    ]
+    strength = mean(margins)
+    correlation = mean((margins - strength) ** 2) / np.mean(spreads) ** 2
+
+    found = forest_diagnostics(model, X, y)
+    assert_allclose(found.margins, margins)
+    assert_allclose([found.strength, found.correlation], [strength, correlation])
+    assert found.error_bound == pytest.approx(correlation * (1 - strength**2) / strength**2)
+    assert found.error_bound >= found.oob_error == pytest.approx(1 - model.oob_score_)
+
+
+@pytest.mark.parametrize("Regressor", REGRESSORS)
+def test_correlation_of_residuals(Regressor):
+    model, X, y = fitted(Regressor)
+    errors = [
+        mean((tree.predict(X) - y) ** 2, rows)
+        for tree, rows in zip(model.estimators_, out_of_bag_mask(model, 200), strict=True)
+    ]
+    found, forest_error = forest_diagnostics(model, X, y), mean((model.oob_prediction_ - y) ** 2)
+    assert found.correlation == pytest.approx(forest_error / np.mean(np.sqrt(errors)) ** 2)
+    assert found.error_bound == pytest.approx(found.correlation * np.mean(errors))
+    assert found.error_bound >= found.oob_error == pytest.approx(forest_error)
+
+
+def test_importance_is_the_rise_in_each_trees_error(Estimator):
+    """The naive version averages over every row that could lend its value."""
+    model, X, y = fitted(Estimator, 4)
+
+    def error(tree, X, rows):
+        wrong = tree.predict(X) - y[rows]
+        return np.average(wrong != 0 if is_classifier(model) else wrong**2, weights=WEIGHTS[rows])
+
+    expected = np.zeros((2, 4))
+    for number, (tree, out) in enumerate(
+        zip(model.estimators_, out_of_bag_mask(model, 200), strict=True)
+    ):
+        own, lent = (side.ravel() for side in np.meshgrid(np.flatnonzero(out), np.flatnonzero(out)))
+        for place, shuffled in enumerate(([True, False, False], [False, True, True])):
+            expected[place, number] = error(tree, np.where(shuffled, X[lent], X[own]), own) - error(
+                tree, X[out], out
+            )
+    found = oob_importance(
+        model, X, y, n_repeats=400, feature_groups={"signal": [0], "rest": [1, 2]}, random_state=0
+    )
+    assert_allclose(found.importances, expected, atol=0.03 * expected.max())
+    assert_allclose(found.standard_error, found.importances.std(axis=1, ddof=1) / 2)
+    assert found["signal"] == found.importances_mean[0]
+
+
+def test_noise_is_unimportant_however_many_values_it_has(rng):
+    frame = pd.DataFrame(
+        {
+            "signal": rng.integers(0, 2, 8000),
+            "coin": rng.integers(0, 2, 8000),
+            "noise": rng.normal(size=8000),
+        }
+    )
+    frame["levels"] = pd.Categorical(rng.integers(0, 200, 8000))
+    y = frame["signal"] ^ (rng.random(8000) < 0.25)
+    model = DecorrelatedForestClassifier(random_state=0).fit(frame, y)
+    found = oob_importance(model, frame, y, random_state=0)
+    assert model.feature_importances_[2:].sum() > 0.6
+    assert found.feature_names == list(frame.columns)
+    assert found["signal"] > 0.08
+    assert_allclose(found.importances_mean[1:], 0, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("member", "container"),
+    [(None, sparse.csr_array), (Ridge(), pd.DataFrame), (Ridge(), np.asarray)],
+)
+def test_importance_on_any_input_and_any_number_of_jobs(member, container):
+    X, y = linear_data()
+    model = OOBBaggingRegressor(member, 20, random_state=0).fit(container(X), y)
+    one, two = (
+        oob_importance(model.set_params(n_jobs=n), container(X), y, random_state=0).importances_mean
+        for n in (1, 2)
+    )
+    assert_array_equal(one, two)
+    assert_allclose(one, [8 * X[:, 0].var(), 0, 0], rtol=0.15, atol=0.1)
+
+
+def test_importance_selects_features():
+    X, y = linear_data()
+    selector = SelectFromModel(
+        DecorrelatedForestRegressor(20),
+        importance_getter=lambda m: oob_importance(m, X, y).importances_mean,
+    )
+    assert selector.fit(X, y).get_support().tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    "inspect", [oob_curve, forest_diagnostics, oob_importance, variance_decomposition]
+)
+def test_other_data_is_refused(inspect, Estimator):
+    model, X, y = fitted(Estimator, 3)
+    for X_other, y_other in ((X[::-1], y[::-1]), (X, y[::-1]), (X * 2, y), (X[1:], y[1:])):
+        with pytest.raises(ValueError, match="training data"):
+            inspect(model, X_other, y_other)

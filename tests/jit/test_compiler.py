@@ -1,0 +1,93 @@
+"""The compiled code in awkward places: cold and unwritable caches, forks and threads."""
+
+import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_array_equal
+
+import skforest_ext
+from skforest_ext import DecorrelatedForestRegressor
+from tests.helpers import linear_data
+
+SEEDS = "from skforest_ext.jit.stream import spawn_seeds; print(spawn_seeds(0, 1)[0])"
+SEARCH = """
+from sklearn.datasets import load_iris
+from sklearn.model_selection import GridSearchCV
+from skforest_ext import DecorrelatedForestClassifier
+forest, grid = DecorrelatedForestClassifier(20), {"max_depth": [3, None]}
+search = GridSearchCV(forest, grid, n_jobs=2, error_score="raise").fit(*load_iris(return_X_y=True))
+print(search.best_score_)
+"""
+
+
+@pytest.fixture
+def install(tmp_path):
+    source = Path(skforest_ext.__file__).parent
+    return shutil.copytree(
+        source, tmp_path / "skforest_ext", ignore=shutil.ignore_patterns("__pycache__")
+    )
+
+
+def run(code, install, **environment):
+    inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    return subprocess.run(
+        [sys.executable, "-B", "-c", code],
+        cwd=install.parent,
+        env=inherited | environment,
+        check=True,
+        capture_output=True,
+        text=True,
+    ).stdout
+
+
+def test_processes_may_compile_at_once_on_a_cold_cache(install):
+    assert float(run(SEARCH, install)) > 0.9
+    assert list(install.glob("trees/__pycache__/grow.grow_tree*.nbc"))
+
+
+def test_nowhere_to_write(install):
+    # A file where a folder is needed stops even root.
+    for folder in [path.parent for path in install.rglob("__init__.py")]:
+        (folder / "__pycache__").touch()
+    home = str(install / "py.typed")
+    # The first output of SplitMix64 from seed 0, less its last bit.
+    assert int(run(SEEDS, install, HOME=home, XDG_CACHE_HOME=home)) == 0xE220A8397B1DCDAF >> 1
+    assert not list(install.parent.rglob("*.nbi"))
+
+
+def test_an_edit_to_a_step_in_another_file_is_noticed(install):
+    step = install / "jit" / "step.py"
+    header = "from skforest_ext.jit.compiler import inline, kernel\n"
+    step.with_name("caller.py").write_text(
+        f"{header}from .step import step\n@kernel\ndef call():\n    return step()\n"
+    )
+    for value in (1, 2):
+        step.write_text(f"{header}@inline\ndef step():\n    return {value}\n")
+        assert int(run("from skforest_ext.jit.caller import call; print(call())", install)) == value
+
+
+def fit_and_predict():
+    X, y = linear_data(3000)
+    return DecorrelatedForestRegressor(40, n_jobs=2, random_state=0).fit(X, y).predict(X)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_after_a_fork():
+    expected = fit_and_predict()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(fit_and_predict).get(timeout=60), expected)
+
+
+def test_many_threads_predict_from_one_model():
+    X, y = linear_data(3000)
+    model, batches = DecorrelatedForestRegressor(20).fit(X, y), [X[: 1 + 37 * i] for i in range(80)]
+    with ThreadPoolExecutor(8) as pool:
+        for batch, predicted in zip(batches, pool.map(model.predict, batches), strict=True):
+            assert_array_equal(predicted, model.predict(batch))
