@@ -1,0 +1,194 @@
+"""The search, the bootstrap's set-up, inspection, intervals, trends and DataFrames."""
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.inspection import permutation_importance
+from sklearn.metrics import root_mean_squared_error
+from sklearn.model_selection import GridSearchCV, train_test_split
+
+import skforest_ext as sfx
+from benchmarks import datasets
+from benchmarks.measure import THREADS, geometric_mean, print_table, ratio, seconds
+from benchmarks.peers import fit_ours, fit_sklearn
+from benchmarks.workloads import WORKLOADS, friedman
+from skforest_ext.ensemble.bootstrap import plan_bootstrap
+from skforest_ext.ensemble.content import DenseContent
+from skforest_ext.trees.ranks import rank_columns
+
+SETTINGS = {"n_jobs": THREADS, "random_state": 0}
+
+
+def search() -> None:
+    work, grid = friedman(20_000), {"max_features": [2, 4, 7, 12], "min_samples_leaf": [1, 5, 20]}
+    fit_ours(work, 10, oob_score=True)
+    rows = []
+    for name, searcher in {
+        "OOBSearchCV": sfx.OOBSearchCV(sfx.DecorrelatedForestRegressor(**SETTINGS), grid),
+        "GridSearchCV of scikit-learn's forest": GridSearchCV(
+            RandomForestRegressor(**SETTINGS), grid
+        ),
+    }.items():
+        took = seconds(lambda searcher=searcher: searcher.fit(work.X, work.y), most=1)
+        rows.append(
+            {
+                "search": name,
+                "seconds": took,
+                "winner": searcher.best_params_,
+                "held-out R2": f"{searcher.score(work.X_test, work.y_test):.4f}",
+            }
+        )
+    print_table(
+        f"12 candidates on 20,000 rows: {rows[1]['seconds'] / rows[0]['seconds']:.1f} times as "
+        "fast",
+        rows,
+    )
+
+
+def bootstrap() -> None:
+    rows = []
+    for name in ("diamonds", "classification", "flights", "digits", "wide"):
+        work = WORKLOADS[name]()
+        columns, everyone = rank_columns(work.X).columns, np.arange(len(work.y))
+
+        def prepare(
+            y: np.ndarray = work.y, columns: np.ndarray = columns, everyone: np.ndarray = everyone
+        ) -> None:
+            target_ranks = np.unique(y, return_inverse=True)[1][None] + 1
+            plan_bootstrap(
+                DenseContent(columns), target_ranks, everyone, len(y), None, None, None, True
+            )
+
+        rows.append(
+            {
+                "workload": name,
+                "% of fit": 100 / ratio(lambda work=work: fit_ours(work, 100), prepare, 1),
+            }
+        )
+    print_table("Preparing the bootstrap: hashing, ordering and finding copies", rows)
+
+
+def inspection() -> None:
+    rows = []
+    for name, work in {
+        "friedman, 20,000 rows": friedman(20_000),
+        "26-classes": WORKLOADS["26-classes"](),
+    }.items():
+        ours, theirs = fit_ours(work, 100, oob_score=True), fit_sklearn(work, 100)
+        data = work.X, work.y
+        row = {
+            "workload": name,
+            "oob_importance, times as fast": ratio(
+                lambda theirs=theirs, data=data: permutation_importance(theirs, *data, n_repeats=1),
+                lambda ours=ours, data=data: sfx.oob_importance(ours, *data),
+                rounds=1,
+            ),
+        }
+        for inspect in (sfx.oob_curve, sfx.forest_diagnostics):
+            row[f"{inspect.__name__}, share of a fit"] = 1 / ratio(
+                lambda work=work: fit_ours(work, 100, oob_score=True),
+                lambda inspect=inspect, ours=ours, data=data: inspect(ours, *data),
+            )
+        rows.append(row)
+    print_table("Inspection, against permutation_importance and against a fit", rows)
+
+
+def _regression_split(name: str) -> list[np.ndarray]:
+    frame, y = datasets.real(name)
+    X = np.nan_to_num(datasets.as_codes(frame), nan=-1)  # quantile-forest takes no NaN
+    return train_test_split(X, y, test_size=max(1000, len(y) // 3), random_state=1)
+
+
+def _interval_row(name: str) -> dict[str, object]:
+    from quantile_forest import RandomForestQuantileRegressor
+
+    X, X_test, y, y_test = _regression_split(name)
+    ours, theirs = (
+        sfx.DecorrelatedForestRegressor(**SETTINGS),
+        RandomForestQuantileRegressor(max_features=1 / 3, **SETTINGS),
+    )
+    fitting = ratio(lambda: theirs.fit(X, y), lambda: ours.fit(X, y), 1)
+    predictors = (
+        (lambda: theirs.predict(X_test, quantiles=[0.05, 0.95])),
+        (lambda: ours.predict_interval(X_test)),
+    )
+    scores = []
+    for low, high in (predict().T for predict in predictors):
+        misses = np.maximum(low - y_test, 0) + np.maximum(y_test - high, 0)
+        scores.append(np.mean(high - low + 20 * misses))
+    return {
+        "data": name,
+        "coverage": f"{np.mean(misses == 0):.1%}",
+        "interval score against theirs": float(scores[1] / scores[0]),
+        "fit, times as fast": fitting,
+        "intervals, times as fast": ratio(*predictors),
+    }
+
+
+def intervals() -> None:
+    rows = [*map(_interval_row, datasets.REGRESSION)]
+    mean = geometric_mean(row["interval score against theirs"] for row in rows)
+    print_table(
+        f"90% intervals beside quantile-forest's; geometric mean of the score ratios {mean:.2f}",
+        rows,
+    )
+
+
+def trend() -> None:
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.uniform(0, 15, 6000), rng.uniform(-2, 2, (6000, 4))]
+    y, is_past = 3 * X[:, 0] + 2 * np.sin(3 * X[:, 1]) + rng.normal(0, 0.3, 6000), X[:, 0] < 10
+    splits = {name: _regression_split(name) for name in datasets.REGRESSION}
+    splits["line and wave, beyond the range"] = [X[is_past], X[~is_past], y[is_past], y[~is_past]]
+    rows = []
+    for name, (X, X_test, y, y_test) in splits.items():
+        plain, trended = (
+            sfx.DecorrelatedForestRegressor(trend=trend, **SETTINGS).fit(X, y)
+            for trend in (None, "linear")
+        )
+        errors = [
+            root_mean_squared_error(y_test, model.predict(X_test)) for model in (trended, plain)
+        ]
+        rows.append({"data": name, "RMSE with a trend, against without": errors[0] / errors[1]})
+    print_table("Trends", rows)
+
+
+def frames() -> None:
+    rows = []
+    for name, (frame, y) in {
+        "diamonds": datasets.real("diamonds"),
+        "flights": datasets.flights(),
+    }.items():
+        for encoding, X in {
+            "as it is": frame,
+            "one-hot": pd.get_dummies(frame, dtype=np.float32),
+        }.items():
+            X, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=0)
+            model = (
+                sfx.DecorrelatedForestRegressor
+                if name == "diamonds"
+                else sfx.DecorrelatedForestClassifier
+            )(**SETTINGS)
+            model.fit(X[:1000], y_train[:1000])
+            took = seconds(lambda model=model, X=X, y=y_train: model.fit(X, y))
+            error = (
+                root_mean_squared_error(y_test, model.predict(X_test))
+                if name == "diamonds"
+                else 1 - model.score(X_test, y_test)
+            )
+            rows.append(
+                {
+                    "data": f"{name}, {encoding}",
+                    "fit, seconds": took,
+                    "held-out RMSE or error rate": f"{error:.4g}",
+                }
+            )
+    print_table("DataFrames", rows)
+
+
+CASES = {case.__name__: case for case in (search, bootstrap, inspection, intervals, trend, frames)}
+
+
+def run(names: list[str]) -> None:
+    for name in names:
+        CASES[name]()
