@@ -1,6 +1,5 @@
 """Training, prediction, latency and size beside every peer, each in a process of its own."""
 
-import io
 import itertools
 import os
 import pickle
@@ -107,8 +106,8 @@ def _measure_server(peer: str, name: str, folder: Path) -> dict[Any, float]:
     if peer == "slim-trees":
         from slim_trees import dump_sklearn_compressed
 
-        dump_sklearn_compressed(forest, buffer := io.BytesIO(), "no")
-        return {"pickle": buffer.tell()}
+        dump_sklearn_compressed(forest, folder / peer, "no")
+        return {"pickle": (folder / peer).stat().st_size}
     predict = SERVERS[peer](forest)
     del forest
     return _time_predictions(predict, name, work)

@@ -1,9 +1,11 @@
-"""Checks of per-row arguments that several parts share."""
+"""Checking and tidying the per-row arguments that several parts share."""
 
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array
+
+_SHOWN = 5
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
@@ -53,20 +55,33 @@ def number_labels(labels: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray
     """The distinct labels, sorted, and each row's place among them."""
     if labels.dtype.kind in "iu" and len(labels):
         lowest = int(labels.min())
-        if (
-            int(labels.max()) - lowest < 4 * len(labels) and abs(lowest) < 2**62
-        ):  # counting beats sorting
-            offsets = labels.astype(np.intp) - lowest
+        if int(labels.max()) - lowest < 4 * len(labels) and abs(lowest) < 2**62:
+            offsets = labels.astype(np.intp) - lowest  # counting beats sorting
             present = np.bincount(offsets) > 0
-            return (np.flatnonzero(present) + lowest).astype(labels.dtype), (
-                np.cumsum(present) - 1
-            )[offsets]
+            distinct = (np.flatnonzero(present) + lowest).astype(labels.dtype)
+            return distinct, (np.cumsum(present) - 1)[offsets]
     if labels.dtype != object:
         return np.unique(labels, return_inverse=True)
     try:
-        distinct = sorted(set(labels.tolist()))
+        ordered = sorted(set(labels.tolist()))
     except TypeError as error:
         raise TypeError(f"{name} mixes values that cannot be compared: {error}") from None
-    places = {label: place for place, label in enumerate(distinct)}
+    places = {label: place for place, label in enumerate(ordered)}
     numbers = np.fromiter(map(places.__getitem__, labels.tolist()), np.intp, len(labels))
-    return np.fromiter(distinct, object, len(distinct)), numbers
+    return np.fromiter(ordered, object, len(ordered)), numbers
+
+
+def some(values: np.ndarray) -> str:
+    """The first few, for a message."""
+    rest = f" and {len(values) - _SHOWN:,} more" if len(values) > _SHOWN else ""
+    return ", ".join(map(repr, values[:_SHOWN].tolist())) + rest
+
+
+def restore_integers(values: np.ndarray) -> np.ndarray:
+    """Whole numbers become floats wherever a column had a gap."""
+    if values.dtype == object and len(values) and not isinstance(values[0], str):
+        numbers = np.array(values.tolist())
+        values = numbers if numbers.ndim == 1 and numbers.dtype.kind in "fiub" else values
+    if values.dtype.kind == "f" and np.all((values == np.floor(values)) & (abs(values) <= 2**53)):
+        return values.astype(np.int64)
+    return values

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -31,14 +31,33 @@ class Predictions(NamedTuple):
     decisions: np.ndarray | None = None
 
 
+class _Rows:
+    """Stands in for X, which a scorer can only hand on to the estimator."""
+
+    def __init__(self, numbers: np.ndarray) -> None:
+        self.numbers = numbers
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError(
+            "This scorer reads X, but here it scores stored predictions: it can only pass X on "
+            "to the estimator's methods."
+        )
+
+    __getitem__ = __array__ = _refuse
+    shape = iloc = loc = columns = values = property(_refuse)
+
+
 class _Replay(BaseEstimator):
-    """Stands in for an estimator: given row numbers as X, it answers with their predictions."""
+    """Stands in for an estimator: given `_Rows` as X, it answers with their predictions."""
 
     def __init__(self, stored: Predictions) -> None:
         self.stored = stored
 
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return self.stored.predicted[X]
+    def predict(self, X: _Rows) -> np.ndarray:
+        return self.stored.predicted[X.numbers]
 
 
 class _RegressorReplay(RegressorMixin, _Replay):
@@ -51,14 +70,18 @@ class _ClassifierReplay(ClassifierMixin, _Replay):
         return self.stored.classes
 
     @available_if(lambda self: self.stored.probabilities is not None)
-    def predict_proba(self, X: np.ndarray) -> Any:
+    def predict_proba(self, X: _Rows) -> Any:
         stored = self.stored.probabilities
-        return [output[X] for output in stored] if isinstance(stored, list) else stored[X]
+        return (
+            [output[X.numbers] for output in stored]
+            if isinstance(stored, list)
+            else stored[X.numbers]
+        )
 
     @available_if(lambda self: self.stored.decisions is not None)
-    def decision_function(self, X: np.ndarray) -> Any:
+    def decision_function(self, X: _Rows) -> Any:
         assert self.stored.decisions is not None
-        return self.stored.decisions[X]
+        return self.stored.decisions[X.numbers]
 
 
 def _required_arguments(function: Callable[..., Any]) -> list[str]:
@@ -102,7 +125,9 @@ def scorer_parts(scorer: Any) -> ScorerParts:
 
 
 def takes_weights(scorer: Any) -> bool:
-    return "sample_weight" in inspect.signature(scorer_parts(scorer).function).parameters
+    if hasattr(scorer, "_accept_sample_weight"):
+        return bool(scorer._accept_sample_weight())
+    return "sample_weight" in inspect.signature(scorer).parameters
 
 
 def _repeats_for(scorer: Any, weights: np.ndarray) -> np.ndarray:
@@ -134,6 +159,6 @@ def score_predictions(
         if not len(rows):
             return np.nan
         if takes_weights(scorer):
-            return scorer(replay, rows, y[rows], sample_weight=weights[rows])
+            return scorer(replay, _Rows(rows), y[rows], sample_weight=weights[rows])
         rows = np.repeat(rows, _repeats_for(scorer, weights[rows]))
-    return scorer(replay, rows, y[rows])
+    return scorer(replay, _Rows(rows), y[rows])

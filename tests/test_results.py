@@ -52,5 +52,5 @@ def test_results_print_convert_and_plot():
         ax = result.plot()
         ax.figure.canvas.draw()
         assert ax.has_data()
-        assert result.plot(ax) is ax
+        assert result.plot(ax, color="k", alpha=0.5) is ax
         pyplot.close(ax.figure)

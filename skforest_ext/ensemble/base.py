@@ -22,9 +22,10 @@ from skforest_ext.ensemble.members import TreeMembers
 from skforest_ext.ensemble.model import Model
 from skforest_ext.ensemble.oob import OutOfBag
 from skforest_ext.ensemble.progress import with_bar, with_subtasks
+from skforest_ext.ensemble.recipe import Recipe
 from skforest_ext.ensemble.storage import model_from_state, model_to_state
 from skforest_ext.ensemble.templates import is_tree, tree_from_state, tree_to_state
-from skforest_ext.ensemble.training import Recipe, fit_model
+from skforest_ext.ensemble.training import fit_model
 from skforest_ext.ensemble.training_set import Sampling
 from skforest_ext.ensemble.tree_list import MemberList, model_with_members
 
@@ -43,6 +44,7 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
 
     # Or, with routing on, GroupKFold's groups would be refused as unrequested.
     __metadata_request__fit: ClassVar = {"groups": True}
+    _auto_request_sample_weight = True  # as scikit-learn's own estimators do since 1.10
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "n_estimators": [Interval(Integral, 1, None, closed="left"), StrOptions({"auto"})],
@@ -237,6 +239,18 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
     @estimators_.setter
     def estimators_(self, estimators: Any) -> None:
         self._model = model_with_members(self._fitted, estimators)
+
+    def __len__(self) -> int:
+        return len(self._fitted)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
 
     @property
     def estimator_(self) -> Any:

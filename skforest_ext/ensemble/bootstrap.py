@@ -79,6 +79,11 @@ class Sampler:
     n_draws: int
     replace: bool
 
+    @property
+    def leaves_units_out(self) -> bool:
+        """Whether a bag can lack a unit. If not, there are no out-of-bag figures."""
+        return self.n_units > 1 and (self.replace or self.n_draws < self.n_units)
+
     @cached_property
     def _heavy(self) -> tuple[np.ndarray, np.ndarray]:
         """The units that are rarely out of bag, and how often to set each aside."""
@@ -114,9 +119,8 @@ class Sampler:
 
     def in_bag(self, seed: int) -> np.ndarray:
         """The caller's rows, each as often as its unit was drawn."""
-        return np.repeat(
-            np.arange(len(self.row_units)), self.draw(seed)[self.row_units].astype(np.intp)
-        )
+        rows = np.arange(len(self.row_units), dtype=np.int32)
+        return rows.repeat(self.draw(seed)[self.row_units].astype(np.intp))
 
 
 class Bootstrap(NamedTuple):
@@ -153,27 +157,33 @@ def _starts_of_runs(values: np.ndarray) -> np.ndarray:
     return np.concatenate([[True], values[1:] != values[:-1]])
 
 
+def _has_rare_target(target_ranks: np.ndarray) -> np.ndarray:
+    """Of a many-valued target. A count or an amount also has common values, such as 0."""
+    _, values, counts = np.unique(hash_ranks(target_ranks), return_inverse=True, return_counts=True)
+    is_many_valued = target_ranks.max() > MANY_TARGET_VALUES
+    return is_many_valued & (counts[values] * MANY_TARGET_VALUES < len(values))
+
+
 def _find_copies(
     content: DenseContent | SparseContent,
     order: np.ndarray,
     is_first: np.ndarray,
-    n_target_values: int,
+    target_ranks: np.ndarray,
 ) -> np.ndarray:
     """Which rows of `order` are copies of the row before them, rather than coincidences."""
     distinct, repeats = order[is_first], np.diff(np.append(np.flatnonzero(is_first), len(order)))
     if len(distinct) == len(order) or len(order) >= LOOKUP_TABLE_REPEATS * len(distinct):
         return np.zeros(len(order), bool)
-    if n_target_values > MANY_TARGET_VALUES:
-        return ~is_first
-    _, same_x, n_targets = np.unique(
-        content.hashes[distinct], return_inverse=True, return_counts=True
-    )
-    if np.mean(n_targets[np.bincount(same_x, repeats) > 1] > 1) > MAX_DISAGREEMENT:
-        return np.zeros(len(order), bool)
-    are_copies = repeats > 1
-    are_copies[are_copies] = content.is_rarer(
-        distinct[are_copies], distinct, MAX_CHANCE / len(distinct)
-    )
+    are_copies = _has_rare_target(target_ranks[:, distinct])
+    in_doubt = (repeats > 1) & ~are_copies
+    if in_doubt.any():
+        _, same_x, n_targets = np.unique(
+            content.hashes[distinct], return_inverse=True, return_counts=True
+        )
+        if np.mean(n_targets[np.bincount(same_x, repeats) > 1] > 1) <= MAX_DISAGREEMENT:
+            are_copies[in_doubt] = content.is_rarer(
+                distinct[in_doubt], distinct, MAX_CHANCE / len(distinct)
+            )
     return np.repeat(are_copies, repeats) & ~is_first
 
 
@@ -239,7 +249,7 @@ def plan_bootstrap(
     if groups is None:
         order = _order_rows(hashes, tie_breaks)
         is_first = _starts_of_runs(hashes[order])
-        is_copy = _find_copies(content, order, is_first, int(target_ranks.max()))
+        is_copy = _find_copies(content, order, is_first, target_ranks)
         numbers = np.cumsum(~is_copy, dtype=np.int32) - 1
         sources, n_units, units = kept[order[~is_copy]], int(numbers[-1]) + 1, None
         row_units = np.full(n_rows, n_units, np.int32)

@@ -38,7 +38,11 @@ class Column(NamedTuple):
         present = ~np.isnan(self.numbers)
         places = np.full(len(present), -1)
         distinct, places[present] = np.unique(self.numbers[present], return_inverse=True)
-        return Column(LEVEL, places, distinct.tolist())
+        values = distinct.tolist()
+        if self.kind in (LOCAL_TIME, INSTANT):
+            epoch = _EPOCH.replace(tzinfo=dt.UTC if self.kind == INSTANT else None)
+            values = [epoch + dt.timedelta(seconds=seconds) for seconds in values]
+        return Column(LEVEL, places, values)
 
     def mapped(self, numbers: Any) -> np.ndarray:
         """Each row's entry of `numbers`, which has one per distinct value."""
@@ -73,7 +77,8 @@ class _Opaque(NamedTuple):
 
 def _read_array(values: np.ndarray) -> Column:
     if values.dtype.kind in "fiub":
-        return Column(NUMBER, values.astype(np.float64))
+        # Whole numbers may be levels, which float64 could merge.
+        return Column(NUMBER, values if values.dtype.kind in "iu" else values.astype(np.float64))
     if values.dtype.kind in "Mm":
         return Column(LOCAL_TIME if values.dtype.kind == "M" else DURATION, _seconds(values))
     present = ~is_missing(values)
@@ -83,7 +88,11 @@ def _read_array(values: np.ndarray) -> Column:
 def _read_series(series: Any) -> Column:
     dtype = series.dtype
     if dtype.is_numeric() or dtype == nw.Boolean:
-        return Column(NUMBER, series.cast(nw.Float64).to_numpy())
+        floats = series.cast(nw.Float64).to_numpy()
+        if not (dtype.is_integer() and (abs(floats) >= 2**53).any()):
+            return Column(NUMBER, floats)
+        if not series.null_count():
+            return _read_array(series.to_numpy())
     if dtype == nw.Datetime and dtype.time_zone is not None:
         in_utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         return _read_array(in_utc.to_numpy())._replace(kind=INSTANT)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skforest_ext.checks import number_labels
-from skforest_ext.ensemble.levels import MAX_LEVELS, sort_levels
+from skforest_ext.ensemble.levels import MAX_LEVELS, are_rising_numbers, sort_levels
 from skforest_ext.ensemble.members import Members, OtherMembers, TreeMembers
 from skforest_ext.ensemble.model import Model
 from skforest_ext.ensemble.schema import Schema
@@ -39,6 +39,25 @@ def select_members(model: Model, numbers: Sequence[int], why: str) -> Model:
     )
 
 
+def _schema_with_empty_columns_filled(model: Model, others: list[Schema]) -> Schema:
+    """A shard cannot tell what a column without values holds, and no tree splits on it."""
+    schema, members = model.schema, model.members
+    for other in others:
+        if not isinstance(members, TreeMembers) or other.n_features != schema.n_features:
+            continue
+        for column in other.kinds:
+            is_unknown = column not in schema.kinds or schema.levels.get(column) == []
+            if not is_unknown or other.levels.get(column) == [] or model.uses_feature(column):
+                continue
+            schema = dataclasses.replace(
+                schema,
+                kinds=schema.kinds | {column: other.kinds[column]},
+                levels=schema.levels | {c: own for c, own in other.levels.items() if c == column},
+                subsets=sorted({*schema.subsets, *{column}.intersection(other.subsets)}),
+            )
+    return schema
+
+
 def _merge_schemas(schemas: list[Schema]) -> Schema:
     first = schemas[0]
     for schema in schemas[1:]:
@@ -58,12 +77,13 @@ def _merge_schemas(schemas: list[Schema]) -> Schema:
     for column in levels:
         if all(schema.levels[column] == levels[column] for schema in schemas):
             continue
-        if column not in first.subsets:
+        are_own_codes = all(schema.lookups[column].are_own_codes for schema in schemas)
+        levels[column] = sort_levels(level for schema in schemas for level in schema.levels[column])
+        if not (column in first.subsets or (are_own_codes and are_rising_numbers(levels[column]))):
             raise ValueError(
                 f"Column {first.label(column)} has other levels in each model, as ordered codes. "
                 "Only subset splits (the fast engine, with categorical_features) can be aligned."
             )
-        levels[column] = sort_levels(level for schema in schemas for level in schema.levels[column])
         if len(levels[column]) > MAX_LEVELS:
             raise ValueError(f"Column {first.label(column)} has over {MAX_LEVELS:,} levels in all.")
     return dataclasses.replace(first, levels=levels)
@@ -91,7 +111,7 @@ def _aligned_trees(
     if model.schema == schema and model.outputs.has_classes_of(outputs):
         return list(members.fitted)
     codes = {}
-    for column in schema.subsets:
+    for column in model.schema.subsets:
         places = {level: code for code, level in enumerate(schema.levels[column])}
         codes[column] = np.array([places[level] for level in model.schema.levels[column]])
     classes = [*map(np.searchsorted, outputs.classes or [], model.outputs.classes or [])]
@@ -113,7 +133,8 @@ def merge_models(models: Sequence[Model], why: str) -> Model:
         raise ValueError(
             "The models must agree in voting, in trend, and in whether their members are trees."
         )
-    schema = _merge_schemas([model.schema for model in models])
+    schemas = [model.schema for model in models]
+    schema = _merge_schemas([_schema_with_empty_columns_filled(model, schemas) for model in models])
     outputs = _merge_outputs([model.outputs for model in models])
     needs_float64 = any(model.needs_float64 for model in models)
     features = None
@@ -126,7 +147,9 @@ def merge_models(models: Sequence[Model], why: str) -> Model:
     members: Members
     if isinstance(first.members, TreeMembers):
         shape = first.members.fitted.shape._replace(
-            n_classes=outputs.n_classes, needs_float64=needs_float64
+            n_classes=outputs.n_classes,
+            needs_float64=needs_float64,
+            has_subsets=bool(schema.subsets),
         )
         trees = [tree for model in models for tree in _aligned_trees(model, schema, outputs, shape)]
         members = TreeMembers(first.members.template, features, join_trees(trees, shape))

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from skforest_ext.ensemble.columns import LEVEL
+from skforest_ext.ensemble.columns import LEVEL, NUMBER, parse
 from skforest_ext.ensemble.levels import as_level
 from skforest_ext.ensemble.members import TreeMembers
 from skforest_ext.ensemble.model import Model
@@ -17,6 +17,20 @@ from skforest_ext.ensemble.tree_list import MemberList, pack_sklearn_trees, tabl
 from skforest_ext.trees import bridge
 
 
+def _is_misread(schema: Schema, column: int) -> bool:
+    """Whether scikit-learn could take the column's own values for the numbers in the trees.
+
+    It refuses plain text by itself, and then `encode` serves, unless other columns must stay
+    levels.
+    """
+    if schema.kinds[column] != LEVEL:
+        return True
+    kinds = {parsed and parsed[0] for parsed in map(parse, schema.levels[column])}
+    if column in schema.subsets:
+        return bool(kinds - {None, NUMBER})
+    return not schema.lookups[column].are_own_codes and (None not in kinds or bool(schema.subsets))
+
+
 def _why_not_convertible(model: Model) -> str | None:
     if not isinstance(model.members, TreeMembers):
         return "its members are not trees"
@@ -24,6 +38,12 @@ def _why_not_convertible(model: Model) -> str | None:
         return 'scikit-learn\'s forests vote softly; fit with voting="soft"'
     if model.trends is not None:
         return "scikit-learn's forests have no linear trend; fit with trend=None"
+    for column in model.schema.kinds:
+        if _is_misread(model.schema, column):
+            return (
+                f"scikit-learn would read column {model.schema.label(column)} as other numbers "
+                "than the trees compare; fit again on encode(X), and convert that model"
+            )
     if model.needs_float64:
         return (
             "a column needs float64, such as a timestamp or a long id, and scikit-learn's trees "

@@ -170,10 +170,11 @@ class FastLearner(_TreeLearner):
 class NativeLearner(_TreeLearner):
     def __init__(self, template: Any, data: TrainingSet, n_features: int, has_trend: bool) -> None:
         super().__init__(template, data, n_features, has_trend)
-        if template.criterion == "poisson" and (has_trend or self.y.min() < 0):
+        if template.criterion == "poisson" and has_trend:
+            raise ValueError("A trend leaves negative residuals, which Poisson regression refuses.")
+        if template.criterion == "poisson" and self.y.min() < 0:
             raise ValueError(
-                "Some value(s) of y, or of its residual from a trend, are negative "
-                "which is not allowed for Poisson regression."
+                "Some value(s) of y are negative which is not allowed for Poisson regression."
             )
         if template.criterion == "poisson" and not self.y.any():
             raise ValueError(

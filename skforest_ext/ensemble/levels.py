@@ -1,5 +1,6 @@
 """What a column of text or categories is, and which of its levels a value means."""
 
+import datetime as dt
 import re
 from functools import cached_property
 from typing import Any
@@ -19,6 +20,8 @@ _WRITTEN_NUMBER = re.compile(r"\s*[-+]?[$€£]?\s*[.,]?\d[\d.,' ]*([eE][-+]?\d+
 def as_level(value: Any) -> str | int | float | bool:
     """A plain value, which any file format can hold."""
     value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, dt.timedelta):
+        return value.total_seconds()
     return value if type(value) in (str, int, float, bool) else str(value)
 
 
@@ -59,32 +62,42 @@ def kind_of_values(column: Column, name: str) -> str | None:
 def _spelling(level: Any) -> Any:
     """What stays the same when a value is retyped or read back from CSV."""
     parsed = parse(level)
-    return (
-        parsed if parsed is not None and parsed[1] == parsed[1] else str(level).strip().casefold()
-    )
+    if parsed is None or parsed[1] != parsed[1]:
+        return str(level).strip().casefold()
+    is_fraction = parsed[0] == NUMBER and parsed[1] % 1 > 0
+    return (NUMBER, float(np.float32(parsed[1]))) if is_fraction else parsed
+
+
+def are_rising_numbers(levels: list[Any]) -> bool:
+    """Such levels can be their own ordered codes, so that trees take the column as it is."""
+    if any(isinstance(level, str) or abs(level) > 2**53 for level in levels):
+        return False
+    return bool(np.all(np.diff(np.array(levels, np.float32)) > 0))
 
 
 class Levels:
-    """The levels of one feature, in the order of their codes."""
+    """The levels of one feature, and the code of each."""
 
-    def __init__(self, values: list[Any]) -> None:
-        self.values = values
-        self._codes = {value: code for code, value in enumerate(values)}
+    def __init__(self, values: list[Any], by_subset: bool) -> None:
+        self.are_own_codes = not by_subset and are_rising_numbers(values)
+        self._codes = {
+            value: value if self.are_own_codes else place for place, value in enumerate(values)
+        }
 
     @cached_property
-    def _by_spelling(self) -> dict[Any, list[int]]:
-        codes: dict[Any, list[int]] = {}
-        for code, value in enumerate(self.values):
-            codes.setdefault(_spelling(value), []).append(code)
-        return codes
+    def _by_spelling(self) -> dict[Any, list[Any]]:
+        alike: dict[Any, list[Any]] = {}
+        for value in self._codes:
+            alike.setdefault(_spelling(value), []).append(value)
+        return alike
 
     def code(self, value: Any, name: str) -> float:
         """NaN for a level that training never saw."""
         value = as_level(value)
         if value in self._codes:
             return self._codes[value]
-        codes = self._by_spelling.get(_spelling(value), [])
-        if len(codes) > 1:
-            candidates = " or ".join(repr(self.values[code]) for code in codes)
+        alike = self._by_spelling.get(_spelling(value), [])
+        if len(alike) > 1:
+            candidates = " or ".join(map(repr, alike))
             raise ValueError(f"Column {name} has {value!r}, which could be {candidates}.")
-        return codes[0] if codes else np.nan
+        return self._codes[alike[0]] if alike else np.nan

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
+from skforest_ext.ensemble.columns import is_frame
 from skforest_ext.ensemble.targets import Outputs
 from skforest_ext.trees.nodes import decode_nodes
 from skforest_ext.trees.packed import PackedForest
@@ -15,7 +17,17 @@ from skforest_ext.trees.unpacked import UnpackedTree, unpack_tree
 
 
 def take_columns(X: Any, features: np.ndarray | None) -> Any:
-    return X if features is None else _safe_indexing(X, features, axis=1)
+    """`features` are sorted. A frame's column gets a mark for each time that it came before."""
+    if features is None:
+        return X
+    repeats = np.arange(len(features)) - np.searchsorted(features, features)
+    if not (repeats.any() and is_frame(X)):
+        return _safe_indexing(X, features, axis=1)
+    frame = nw.from_native(X)
+    return frame.select(
+        frame[:, feature].alias(str(frame.columns[feature]) + "'" * n_before)
+        for feature, n_before in zip(features.tolist(), repeats.tolist(), strict=True)
+    ).to_native()
 
 
 @dataclass(frozen=True, eq=False)

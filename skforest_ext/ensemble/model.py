@@ -55,6 +55,13 @@ class Model:
         assert self.trends is not None
         return average_trends(self.trends)
 
+    def uses_feature(self, feature: int) -> bool:
+        """Whether a tree splits on it, or a trend has a slope for it."""
+        assert isinstance(self.members, TreeMembers)
+        if self.trends is not None and self.trends[:, feature, 1:].any():
+            return True
+        return any(self.members.used_features(number)[feature] for number in range(len(self)))
+
     def read(self, X: Any, owner: str) -> Any:
         """X as the members take it."""
         if isinstance(self.members, TreeMembers):

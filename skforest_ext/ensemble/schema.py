@@ -79,8 +79,10 @@ class Schema:
         return sizes
 
     @cached_property
-    def _lookups(self) -> dict[int, Levels]:
-        return {column: Levels(values) for column, values in self.levels.items()}
+    def lookups(self) -> dict[int, Levels]:
+        return {
+            column: Levels(values, column in self.subsets) for column, values in self.levels.items()
+        }
 
     def label(self, column: int) -> str:
         return repr(self.names[column]) if self.names else str(column)
@@ -132,7 +134,7 @@ class Schema:
     def _encode_column(self, number: int, column: Column) -> np.ndarray:
         kind, name = self.kinds.get(number, NUMBER), self.label(number)
         if kind == LEVEL:
-            column, lookup = column.as_levels(), self._lookups[number]
+            column, lookup = column.as_levels(), self.lookups[number]
             return column.mapped([lookup.code(value, name) for value in column.distinct or []])
         if column.kind != LEVEL:
             if column.kind != kind and not np.isnan(column.numbers).all():

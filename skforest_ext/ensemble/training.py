@@ -1,10 +1,9 @@
 """`fit` itself: from checked parameters and the user's data to a `Model`."""
 
 import dataclasses
-import warnings
 from collections.abc import Callable, Iterator
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,40 +15,16 @@ from skforest_ext.ensemble.job import Grown, Job, Runner
 from skforest_ext.ensemble.learners import FastLearner, Learner, NativeLearner, OtherLearner
 from skforest_ext.ensemble.model import Bags, Model
 from skforest_ext.ensemble.oob import OutOfBag, Tally
+from skforest_ext.ensemble.recipe import Recipe
 from skforest_ext.ensemble.schema import Schema, check_size, check_table, column_names, learn_schema
 from skforest_ext.ensemble.targets import read_targets
 from skforest_ext.ensemble.templates import is_covered, is_tree
-from skforest_ext.ensemble.training_set import Sampling, TrainingSet, prepare_training_set
+from skforest_ext.ensemble.training_set import TrainingSet, prepare_training_set
 from skforest_ext.ensemble.trend import TrendDesign
+from skforest_ext.ensemble.tuning import rounds, tune_max_features
+from skforest_ext.ensemble.warm_start import check_continuation, members_to_keep
 from skforest_ext.jit.stream import spawn_seeds
 from skforest_ext.scoring import as_scorer, check_weighable
-
-# n_estimators="auto" adds a round of members until the out-of-bag error that is owed to
-# their finite number is this share of it, or a negligible share of the target's variance.
-ROUND, MIN_AUTO, MAX_AUTO = 25, 50, 2000
-_SETTLED_SHARE, _NEGLIGIBLE_SHARE = 0.02, 1e-4
-_PILOT_SIZE = 40
-
-
-class Recipe(NamedTuple):
-    """An estimator's parameters, as fitting needs them."""
-
-    owner: str
-    classify: bool
-    template: Any
-    n_estimators: int | str
-    sampling: Sampling
-    balance_each_bag: bool
-    features_per_member: Any
-    bootstrap_features: bool
-    tune_max_features: bool
-    engine: str
-    hard: bool
-    has_trend: bool
-    categorical_features: Any
-    oob_score: Any
-    root_seed: int
-    n_jobs: int | None
 
 
 def _read_features(recipe: Recipe, X: Any) -> tuple[Schema, Any, bool]:
@@ -95,103 +70,6 @@ def _plan_job(recipe: Recipe, X: Any, data: TrainingSet, is_fast: bool, wants_oo
         hard=recipe.hard,
         wants_oob=wants_oob,
     )
-
-
-def _tune_max_features(job: Job, recipe: Recipe, data: TrainingSet) -> Job:
-    """Compare small pilot forests by the error that they would have with endless trees.
-
-    They have bags of their own, so that the choice flatters the final score little.
-    """
-    assert isinstance(job.learner, FastLearner | NativeLearner)
-    n_features, seeds = data.schema.n_features, spawn_seeds(~recipe.root_seed, _PILOT_SIZE).tolist()
-    shares = np.array([n_features**-0.5, 1 / 10, 1 / 5, 1 / 3, 1 / 2, 3 / 4, 1])
-    errors = {}
-    for count in np.unique(np.maximum(shares * n_features + 1e-9, 1).astype(int)).tolist():
-        pilot = dataclasses.replace(
-            job, learner=job.learner.with_max_features(count), wants_oob=True
-        )
-        tally = Tally(data.targets, data.score_weights)
-        for grown in Runner(pilot, recipe.n_jobs).grow(seeds):
-            grown.count_in(tally)
-        errors[count] = np.subtract(*tally.squared_errors())
-    return dataclasses.replace(
-        job, learner=job.learner.with_max_features(min(errors, key=errors.__getitem__))
-    )
-
-
-def _has_settled(tally: Tally) -> bool:
-    error, owed = tally.squared_errors()
-    scale = (
-        1.0
-        if tally.targets.outputs.classes
-        else np.average(
-            (
-                tally.targets.numbers
-                - np.average(tally.targets.numbers, axis=0, weights=tally.weights)
-            )
-            ** 2,
-            axis=0,
-            weights=tally.weights,
-        ).sum()
-    )
-    return not owed > max(_SETTLED_SHARE * error, _NEGLIGIBLE_SHARE * scale)
-
-
-def _rounds(wanted: int | str, n_grown: int, tally: Tally | None) -> Iterator[range]:
-    """The numbers of the members to grow next."""
-    if isinstance(wanted, int):
-        yield range(n_grown, wanted)
-        return
-    assert tally is not None
-    while n_grown < MAX_AUTO and (n_grown < MIN_AUTO or n_grown % ROUND or not _has_settled(tally)):
-        stop = max(n_grown // ROUND * ROUND + ROUND, MIN_AUTO)
-        yield range(n_grown, stop)
-        n_grown = stop
-
-
-def _check_continuation(earlier: Model, recipe: Recipe, data: TrainingSet) -> None:
-    if isinstance(recipe.n_estimators, int) and recipe.n_estimators < len(earlier):
-        raise ValueError(
-            f"n_estimators={recipe.n_estimators} must be larger or equal to "
-            f"len(estimators_)={len(earlier)} when warm_start==True"
-        )
-    if not earlier.outputs.has_classes_of(data.targets.outputs):
-        raise ValueError(
-            "warm_start needs the same outputs and classes as before. The model has "
-            f"{earlier.outputs.classes or earlier.outputs.count}, "
-            f"y has {data.targets.outputs.classes or data.targets.outputs.count}."
-        )
-    if recipe.n_estimators == len(earlier):
-        warnings.warn(
-            "Warm-start fitting without increasing n_estimators does not fit new trees.",
-            stacklevel=5,
-        )
-
-
-def _members_to_keep(earlier: Model | None, recipe: Recipe, data: TrainingSet) -> list[Grown]:
-    """The earlier members, if their bags are bags of this very training set."""
-    if (
-        earlier is None
-        or earlier.bags is None
-        or earlier.bags.bag_fingerprint != data.bag_fingerprint
-    ):
-        return []
-    is_alike = is_tree(earlier.members.template) == is_tree(recipe.template)
-    if (
-        earlier.schema != data.schema
-        or not is_alike
-        or (earlier.trends is not None) != recipe.has_trend
-    ):
-        return []
-    nothing = [None] * len(earlier)
-    trends = nothing if earlier.trends is None else earlier.trends
-    parts = (
-        earlier.bags.seeds.tolist(),
-        earlier.members.fitted,
-        earlier.members.features or nothing,
-        trends,
-    )
-    return [Grown(*part) for part in zip(*parts, strict=True)]
 
 
 def _assemble(
@@ -247,6 +125,8 @@ def fit_model(
     if earlier is not None:
         X = earlier.schema.align(X, recipe.owner)
     schema, matrix, is_fast = _read_features(recipe, X)
+    if earlier is not None:
+        schema = dataclasses.replace(schema, names=earlier.schema.names)
     targets = read_targets(y, matrix.shape[0], recipe.classify, recipe.owner)
     data = prepare_training_set(
         schema, matrix, targets, sample_weight, groups, recipe.sampling, recipe.n_jobs
@@ -254,17 +134,16 @@ def fit_model(
     if not isinstance(recipe.oob_score, bool):
         check_weighable(as_scorer(recipe.oob_score), data.score_weights)
     if earlier is not None:
-        _check_continuation(earlier, recipe, data)
+        check_continuation(earlier, recipe, data)
 
-    members, sampler = _members_to_keep(earlier, recipe, data), data.bootstrap.sampler
+    members, sampler = members_to_keep(earlier, recipe, data), data.bootstrap.sampler
     # Members grown on other rows may have seen any of these, so none counts as out of bag.
     foreign = earlier if earlier is not None and not members else None
     is_auto = recipe.n_estimators == "auto"
-    if (is_auto or recipe.tune_max_features) and not (
-        sampler.replace or sampler.n_draws < sampler.n_units
-    ):
+    if (is_auto or recipe.tune_max_features) and not sampler.leaves_units_out:
         raise ValueError(
-            'n_estimators="auto" and max_features="oob" need out-of-bag rows: set bootstrap=True.'
+            'n_estimators="auto" and max_features="oob" need out-of-bag rows: set bootstrap=True, '
+            "and fit on more than one row or group."
         )
     if foreign is not None and is_auto:
         raise ValueError(
@@ -273,12 +152,13 @@ def fit_model(
     if foreign is not None and recipe.n_estimators == len(foreign):
         return foreign
 
+    has_oob = foreign is None and sampler.leaves_units_out
     job = _plan_job(
-        recipe, X, data, is_fast, foreign is None and (is_auto or recipe.oob_score is not False)
+        recipe, X, data, is_fast, has_oob and (is_auto or recipe.oob_score is not False)
     )
     data = dataclasses.replace(data, ranks=None)  # as large as X, and now in the job's own table
     if recipe.tune_max_features:
-        job = _tune_max_features(job, recipe, data)
+        job = tune_max_features(job, recipe, data)
     tally = Tally(targets, data.score_weights) if job.wants_oob else None
     if tally is not None:
         members = [job.revisit(grown).count_in(tally) for grown in members]
@@ -286,7 +166,7 @@ def fit_model(
     runner, n_earlier = Runner(job, recipe.n_jobs), len(earlier) if earlier is not None else 0
     arriving = (
         grown
-        for numbers in _rounds(recipe.n_estimators, n_earlier, tally)
+        for numbers in rounds(recipe.n_estimators, n_earlier, tally)
         for grown in runner.grow(
             spawn_seeds(recipe.root_seed, len(numbers), numbers.start).tolist()
         )

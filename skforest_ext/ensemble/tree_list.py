@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from skforest_ext.ensemble.combine import merge_models, select_members, without_bags
+from skforest_ext.ensemble.levels import as_level
 from skforest_ext.ensemble.members import TreeMembers
 from skforest_ext.ensemble.model import Model
 from skforest_ext.ensemble.schema import Schema
@@ -165,6 +166,18 @@ class MemberList(Sequence[Any]):
         return select_members(self._model, self._numbers, WHY_ASSIGNED)
 
 
+def _check_reads_alike(tree: Any, schema: Schema) -> None:
+    names = list(getattr(tree, "feature_names_in_", []))
+    if names and schema.names and names != schema.names:
+        raise ValueError(f"A tree has the features {names}, but the ensemble has {schema.names}.")
+    levels = {c: [*map(as_level, own)] for c, own in bridge.learnt_levels(tree).items()}
+    if levels != {column: schema.levels[column] for column in schema.subsets}:
+        raise ValueError(
+            "A tree has other categorical levels than the ensemble. To align them, use "
+            "merge_forests or `estimators_ += other.estimators_`."
+        )
+
+
 def model_with_members(model: Model, estimators: Any) -> Model:
     """A model like `model`, but of `estimators`."""
     if isinstance(estimators, MemberList):
@@ -182,6 +195,8 @@ def model_with_members(model: Model, estimators: Any) -> Model:
         )
     fitted: Any = estimators
     if isinstance(model.members, TreeMembers):
+        for tree in estimators:
+            _check_reads_alike(tree, model.schema)
         fitted = pack_sklearn_trees(estimators, model.schema, model.outputs, model.needs_float64)
     return without_bags(
         model, WHY_ASSIGNED, members=dataclasses.replace(model.members, fitted=fitted)

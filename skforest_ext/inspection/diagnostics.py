@@ -56,13 +56,16 @@ class ForestDiagnostics(Result):
     def _draw(self, ax: Any, **options: Any) -> None:
         if self.margins is None:
             ax.hist(
-                self.tree_errors[~np.isnan(self.tree_errors)], 20, label="single trees", **options
+                self.tree_errors[~np.isnan(self.tree_errors)],
+                **{"bins": 20, "label": "single trees"} | options,
             )
             ax.axvline(self.oob_error, color="C1", label=f"forest: {plain_text(self.oob_error)}")
             ax.set(xlabel="out-of-bag mean squared error", ylabel="trees")
             ax.set_xlim(left=0)
         else:
-            ax.hist(self.margins[~np.isnan(self.margins)], np.linspace(-1, 1, 21), **options)
+            ax.hist(
+                self.margins[~np.isnan(self.margins)], **{"bins": np.linspace(-1, 1, 21)} | options
+            )
             ax.axvspan(
                 -1, 0, color="C3", alpha=0.08, zorder=0, label=f"wrong: {self.oob_error:.1%}"
             )

@@ -51,7 +51,7 @@ class Replay:
     ) -> Iterator[Result]:
         """`function(number, out-of-bag rows)` for each member, in order."""
         sampler = self.bags.sampler
-        if sampler.n_units == 1 or (not sampler.replace and sampler.n_draws == sampler.n_units):
+        if not sampler.leaves_units_out:
             raise ValueError("No row is out of bag, as with bootstrap=False on all rows.")
 
         def call(number: int) -> Result:

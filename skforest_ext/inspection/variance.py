@@ -142,6 +142,10 @@ def variance_decomposition(
     if template.max_features == "oob":
         template.set_params(max_features=estimator.max_features_)
 
+    class_weight = getattr(template, "class_weight", None)
+    if isinstance(class_weight, dict):  # a partial one is refused where a resample lacks its class
+        template.class_weight = dict.fromkeys(estimator.classes_.tolist(), 1) | class_weight
+
     # A row with its copies is one observation, and the weight that its copies gave it stays.
     sampler, outputs, n_rows = replay.bags.sampler, replay.model.outputs, len(replay.targets.given)
     weights = replay.weights_of(np.arange(n_rows))

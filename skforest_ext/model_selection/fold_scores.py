@@ -30,6 +30,11 @@ def score_rows(
     return metric.scorer_sign * float(score_predictions(metric.scorer, y, stored, rows, weights))
 
 
+def _flag_of(metric: Metric) -> str:
+    """The key that is 0 where the metric raised, and its own key holds `error_score`."""
+    return f"has_{metric.name}"
+
+
 @dataclass(frozen=True, eq=False)
 class Ledger:
     """Which numbers to record for some metrics."""
@@ -54,6 +59,7 @@ class Ledger:
     @property
     def keys(self) -> list[str]:
         own = [*_COUNTS, *(key for keys in self._sum_keys.values() for key in keys)]
+        own += [_flag_of(metric) for metric in self.metrics if not metric.sum_name]
         clashes = {metric.key for metric in self.metrics}.intersection(own)
         if clashes:
             raise ValueError(
@@ -62,7 +68,8 @@ class Ledger:
             )
         return [metric.key for metric in self.metrics] + own
 
-    def record(self, y: Any, stored: Predictions, weights: Any) -> dict[str, float]:
+    def record(self, y: Any, stored: Predictions, weights: Any) -> dict[str, Any]:
+        """Each key's number; for a metric that is undefined in this fold, its `ValueError`."""
         y = np.asarray(y)
         y = y[:, 0] if y.shape[1:] == (1,) else y
         if weights is not None:
@@ -73,13 +80,18 @@ class Ledger:
         numbers = dict(zip(_COUNTS, counts, strict=True))
         for need, keys in self._sum_keys.items():
             numbers.update(zip(keys, [*sums[need].ravel(), *[0.0] * len(keys)], strict=False))
+        errors = {}
         for metric in self.metrics:
             if metric.sum_name:
                 value = evaluate(metric.sum_name, sums)[0]
             else:
-                value = score_rows(metric, y, stored, np.arange(len(y)), weights)
+                try:
+                    value = score_rows(metric, y, stored, np.arange(len(y)), weights)
+                except ValueError as error:
+                    value, errors[metric.key] = np.nan, error
+                numbers[_flag_of(metric)] = metric.key not in errors
             numbers[metric.key] = -value if metric.sign < 0 else value
-        return {key: float(number) for key, number in numbers.items()}
+        return {key: float(number) for key, number in numbers.items()} | errors
 
     def scored_folds(self, recorded: Mapping[str, np.ndarray]) -> np.ndarray:
         return (recorded["n_rows"] > 0) & (recorded["neg_n_rows"] == -recorded["n_rows"])
@@ -100,8 +112,9 @@ class Ledger:
             np.arange(len(scored)), sums, bool(numbers["weighted"].any()), int((~scored).sum())
         )
         for metric in self.metrics:
-            pooled, note = np.nan, ""
+            per_fold, pooled, note = numbers[metric.key] * (metric.sign or 1), np.nan, ""
             if metric.sum_name is None:
+                per_fold[numbers[_flag_of(metric)] == 0] = np.nan
                 note = (
                     f"Pooled {metric.name} needs the rows: call cross_validate with "
                     "return_estimator=True and return_indices=True, then summarize(results, X, y)."
@@ -110,7 +123,7 @@ class Ledger:
                 note = f"Pooled {metric.name} needs a scorer with max_outputs={n_outputs}."
             else:
                 pooled = evaluate(metric.sum_name, pool(sums))[0]
-            summary._add(metric, numbers[metric.key] * (metric.sign or 1), pooled, note=note)
+            summary._add(metric, per_fold, pooled, note=note)
         return summary
 
 
@@ -134,7 +147,10 @@ class LedgerEntry(_Scorer):
         if self._ledger not in records:
             stored = predict_with(estimator, X, methods_for(self._ledger.metrics, estimator))
             records[self._ledger] = self._ledger.record(y_true, stored, sample_weight)
-        return records[self._ledger][self._key]
+        value = records[self._ledger][self._key]
+        if isinstance(value, ValueError):
+            raise value
+        return float(value)
 
     def __repr__(self) -> str:
         return f"<scorer of {self._key}>"

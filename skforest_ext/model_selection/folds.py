@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn import get_config
 from sklearn.base import is_classifier
+from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
@@ -63,21 +64,40 @@ def final_step(estimator: Any) -> tuple[str, Any]:
     return prefix, estimator
 
 
-def fit_parameters(estimator: Any, sample_weight: Any, groups: Any) -> dict[str, Any]:
-    """Those of the two that the final step takes, named so that they reach it."""
+def uses_groups(splitter: Any) -> bool:
+    """scikit-learn's splitters say whether they do, and warn if given groups in vain."""
+    if not hasattr(splitter, "get_metadata_routing"):
+        return hasattr(splitter, "split")
+    return bool(get_routing_for_object(splitter).consumes("split", ["groups"]))
+
+
+def _unrouted_key(estimator: Any, name: str) -> str | None:
+    """What to call "sample_weight" or "groups" so that it reaches a `fit` that takes it."""
     prefix, final = final_step(estimator)
     parameters = inspect.signature(final.fit).parameters
-    passes_on = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
-    is_routed = get_config()["enable_metadata_routing"]
-    takes_groups = "groups" in parameters or (passes_on and hasattr(final, "cv"))
-    if is_routed:
-        takes_groups = bool(get_routing_for_object(estimator).consumes("fit", ["groups"]))
-    given = {
-        "sample_weight": sample_weight if passes_on or "sample_weight" in parameters else None,
-        "groups": groups if takes_groups else None,
-    }
-    return {
-        ("" if is_routed else prefix) + name: value
-        for name, value in given.items()
-        if value is not None
-    }
+    if name in parameters:
+        return prefix + name
+    if not any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return None
+    if name == "groups" and hasattr(final, "cv"):
+        return prefix + name if uses_groups(final.cv) else None
+    # These two hand their other arguments to the estimator inside, as they are.
+    inner = (
+        final.estimator if isinstance(final, BaseSearchCV) else getattr(final, "regressor", None)
+    )
+    if inner is not None:
+        key = _unrouted_key(inner, name)
+        return key and prefix + key
+    return None if name == "groups" else prefix + name
+
+
+def fit_parameters(estimator: Any, sample_weight: Any, groups: Any) -> dict[str, Any]:
+    """Those of the two that the estimator takes, named so that they reach it."""
+    given = {"sample_weight": sample_weight, "groups": groups}
+    keys = {name: _unrouted_key(estimator, name) for name in given if given[name] is not None}
+    if keys and get_config()["enable_metadata_routing"]:
+        # Weights that a step could take go on to the router, which then asks for its request.
+        requested = get_routing_for_object(estimator).consumes("fit", list(keys))
+        requested |= {"sample_weight"} if keys.get("sample_weight") else set()
+        return {name: given[name] for name in requested}
+    return {key: given[name] for name, key in keys.items() if key}

@@ -1,36 +1,40 @@
 """Row ids: telling them apart and joining on them, also after a file has changed their type."""
 
+import contextlib
+import datetime as dt
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from skforest_ext.checks import check_labels, number_labels
-
-_SHOWN = 5
+from skforest_ext.checks import check_labels, number_labels, restore_integers, some
 
 
-def some(values: np.ndarray) -> str:
-    """The first few, for a message."""
-    rest = f" and {len(values) - _SHOWN:,} more" if len(values) > _SHOWN else ""
-    return ", ".join(map(repr, values[:_SHOWN].tolist())) + rest
+def _as_times(values: np.ndarray) -> np.ndarray:
+    """Dates, datetimes or their ISO text, in UTC if they have a zone."""
+    times = [dt.datetime.fromisoformat(str(value).strip()) for value in values.tolist()]
+    return np.array(
+        [(t - (t.utcoffset() or dt.timedelta())).replace(tzinfo=None) for t in times], "M8[us]"
+    )
 
 
-def restore_integers(values: np.ndarray) -> np.ndarray:
-    """Whole numbers become floats wherever a column had a gap."""
-    if values.dtype == object and len(values) and not isinstance(values[0], str):
-        numbers = np.array(values.tolist())
-        values = numbers if numbers.ndim == 1 and numbers.dtype.kind in "fiub" else values
-    if values.dtype.kind == "f" and np.all((values == np.floor(values)) & (abs(values) <= 2**53)):
-        return values.astype(np.int64)
-    return values
+def _storable(values: np.ndarray) -> np.ndarray:
+    """In a type that every frame and file holds. Tuples come from a pandas MultiIndex."""
+    if values.dtype == object and len(values):
+        if isinstance(values[0], tuple):
+            return np.array([*map(str, values)], object)
+        if isinstance(values[0], dt.date):
+            return _as_times(values)
+    values = restore_integers(values)
+    is_coarse = values.dtype.kind == "M" and np.datetime_data(values.dtype)[0] not in ("us", "ns")
+    return values.astype("M8[us]") if is_coarse else values
 
 
 class Ids:
     """Ids, each with an integer key: sorting and comparing those is far faster than text."""
 
     def __init__(self, values: Any, n_rows: int) -> None:
-        self.values = restore_integers(check_labels(values, n_rows, "ids"))
+        self.values = _storable(check_labels(values, n_rows, "ids"))
         if self.values.dtype.kind == "f" and abs(self.values).max() > 2**53:
             raise ValueError(
                 "The ids are floats too large to be exact. Read them as integers or as text."
@@ -70,6 +74,15 @@ class Ids:
 
     def rows_in(self, source: "Ids") -> np.ndarray:
         """The row of `source` that has each of these ids."""
+        if {self.kind, source.kind} == {"times", "text"}:
+            times = None
+            with contextlib.suppress(ValueError):
+                times = [
+                    ids if ids.kind == "times" else Ids(_as_times(ids.values), len(ids.values))
+                    for ids in (self, source)
+                ]
+            if times:
+                return times[0].rows_in(times[1])
         if self.kind != source.kind:
             mine, theirs = (Ids(ids.values.astype(str), len(ids.values)) for ids in (self, source))
             try:

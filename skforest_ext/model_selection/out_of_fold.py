@@ -7,17 +7,17 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, indexable
-from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.parallel import Parallel, delayed
 
-from skforest_ext.checks import check_labels, check_weights, number_labels
+from skforest_ext.checks import check_labels, check_weights, number_labels, some
 from skforest_ext.model_selection.folds import (
     fit_parameters,
     methods_for_table,
     predict_with,
     take_rows,
+    uses_groups,
 )
-from skforest_ext.model_selection.ids import Ids, some
+from skforest_ext.model_selection.ids import Ids
 from skforest_ext.model_selection.table import OOFTable, Origin
 from skforest_ext.scoring import Predictions
 
@@ -134,12 +134,16 @@ class Source:
 
 
 def _fit_and_predict(
-    model: Any, X: Any, y: Any, split: Split, parameters: dict[str, Any]
+    model: Any, X: Any, y: Any, fold: int, split: Split, parameters: dict[str, Any]
 ) -> Predictions:
     train, test = split
     parameters = {name: values[train] for name, values in parameters.items()}
-    model.fit(take_rows(model, X, train, train), _safe_indexing(y, train), **parameters)
-    return predict_with(model, take_rows(model, X, test, train), methods_for_table(model))
+    try:
+        model.fit(take_rows(model, X, train, train), _safe_indexing(y, train), **parameters)
+        return predict_with(model, take_rows(model, X, test, train), methods_for_table(model))
+    except Exception as error:
+        error.add_note(f"This happened in fold {fold}.")
+        raise
 
 
 def cross_validate_oof(
@@ -187,15 +191,12 @@ def cross_validate_oof(
         Source(X, y, ids, groups, sample_weight),
         check_cv(cv, y, classifier=is_classifier(model)),
     )
-    # scikit-learn's splitters say whether they use groups, and warn if given them in vain.
-    uses_groups = not hasattr(splitter, "get_metadata_routing") or get_routing_for_object(
-        splitter
-    ).consumes("split", ["groups"])
     splits = source.check_splits(
-        splitter.split(X, y, source.groups if uses_groups else None), allow_group_overlap
+        splitter.split(X, y, source.groups if uses_groups(splitter) else None), allow_group_overlap
     )
     parameters = fit_parameters(model, source.weights, source.groups)
     predictions = Parallel(n_jobs)(
-        delayed(_fit_and_predict)(clone(model), X, y, split, parameters) for split in splits
+        delayed(_fit_and_predict)(clone(model), X, y, fold, split, parameters)
+        for fold, split in enumerate(splits)
     )
     return source.table(splits, dict(enumerate(predictions)), version)

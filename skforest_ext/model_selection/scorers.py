@@ -114,6 +114,8 @@ class _FoldScorers(dict[str, LedgerEntry]):
             Which rows' scores to read.
         """
         if not hasattr(results, "get_params"):
+            if "params" in results:
+                raise ValueError("Pass the fitted search itself, not its cv_results_.")
             return self._ledger.summarize(_recorded(self._ledger, results, split))
         if not hasattr(results, "best_index_"):
             raise ValueError(
@@ -219,9 +221,8 @@ class OOFScorer(_FoldScorers):
             return super().summarize(results, split=split)
         if X is None or y is None or split != "test":
             raise ValueError("To pool from the rows, give both X and y, and leave split as it is.")
-        return self.table(results, X, y, sample_weight=sample_weight)._summarize(
-            self._ledger.metrics, "fold"
-        )
+        table = self.table(results, X, y, sample_weight=sample_weight)
+        return table._summarize(self._ledger.metrics, "fold")
 
     def table(
         self,
@@ -267,9 +268,10 @@ class OOFScorer(_FoldScorers):
                         "The folds were scored with weights: pass the same sample_weight."
                     )
                 weights = source.weights[test]
-            for key, replayed in self._ledger.record(
-                source.y[test], predictions[fold], weights
-            ).items():
+            replay = self._ledger.record(source.y[test], predictions[fold], weights)
+            for key, replayed in replay.items():
+                if isinstance(replayed, ValueError):
+                    continue
                 if not np.isclose(replayed, recorded[key][fold], rtol=1e-5, atol=0, equal_nan=True):
                     raise ValueError(
                         f"Fold {fold} gives {key} = {replayed:.6g}, but {recorded[key][fold]:.6g} "

@@ -3,63 +3,23 @@
 import time
 import traceback
 import warnings
-from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
-import joblib
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 from sklearn.model_selection._search import BaseSearchCV
-from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from skforest_ext.model_selection.folds import final_step, fit_parameters
+from skforest_ext.model_selection.leaks import refuse_steps_that_learn_from_y
 from skforest_ext.scoring import is_metric
-
-
-def _earlier_steps(estimator: Any) -> Iterator[tuple[str, Any]]:
-    while isinstance(estimator, Pipeline):
-        yield from (
-            (name, step) for name, step in estimator.steps[:-1] if step not in (None, "passthrough")
-        )
-        estimator = estimator.steps[-1][1]
-
-
-def _transform(step: Any, X: Any, y: Any) -> Any:
-    step = clone(step)
-    step.set_params(**{name: 0 for name in step.get_params() if name.endswith("random_state")})
-    return (
-        step.fit_transform(X, y) if hasattr(step, "fit_transform") else step.fit(X, y).transform(X)
-    )
-
-
-def _refuse_steps_that_learn_from_y(steps: Iterator[tuple[str, Any]], X: Any, y: Any) -> None:
-    """Such a step has seen the targets of the rows that the forest counts as out of bag."""
-    for name, step in steps:
-        is_blind = False
-        if not hasattr(step, "fit_resample"):
-            seeing = _transform(step, X, y)
-            try:
-                blind = joblib.hash(_transform(step, X, None))
-                # A step whose output varies by itself cannot be judged by comparing.
-                is_blind = blind == joblib.hash(seeing) or blind != joblib.hash(
-                    _transform(step, X, None)
-                )
-            except Exception:
-                is_blind = False
-        if not is_blind:
-            raise ValueError(
-                f"The Pipeline step {name!r} learns from y, so the out-of-bag score would be too "
-                "good. Use GridSearchCV, which refits that step in each fold."
-            )
-        X = seeing
 
 
 def _check_has_oob_rows(forest: Any, n_rows: int, params: dict[str, Any]) -> None:
@@ -112,7 +72,8 @@ class OOBSearchCV(BaseSearchCV):
     param_grid : dict or list of dicts
         As in `GridSearchCV`; with `n_iter`, it may hold distributions.
     scoring : str or scorer, default=None
-        Higher is better. None is the estimator's `oob_score`, or else accuracy or R2.
+        A name from `get_scorer_names()`, or a scorer: higher is better. None is the
+        estimator's `oob_score`, or else accuracy or R2.
     n_iter : int, default=None
         How many random candidates to try. None tries the whole grid.
     n_jobs : int, default=None
@@ -210,7 +171,7 @@ class OOBSearchCV(BaseSearchCV):
             for own, candidate in zip(params, candidates, strict=True)
         }
         for candidate in by_earlier_settings.values():
-            _refuse_steps_that_learn_from_y(_earlier_steps(candidate), X, y)
+            refuse_steps_that_learn_from_y(candidate, X, y)
         for forest in forests:
             forest.set_params(oob_score=True if scoring is None else scoring)
         return params, candidates, scoring
@@ -220,6 +181,10 @@ class OOBSearchCV(BaseSearchCV):
     ) -> Self:
         """Fit every candidate. `sample_weight` and `groups` reach the forest, in a Pipeline too."""
         self._validate_params()
+        if self.error_score != "raise" and not np.isnan(self.error_score):
+            raise ValueError(
+                'error_score must be "raise" or nan: a number could rank a failure first.'
+            )
         if y is None:
             raise ValueError("OOBSearchCV requires y to be passed, but the target y is None.")
         X, y = indexable(X, y)

@@ -142,9 +142,8 @@ class CVSummary(Result):
         figure, sizes = self[name], np.where(self.fold_sizes > 0, self.fold_sizes, np.nan)
         if len(sizes) <= _MAX_NAMED_FOLDS:
             places = np.arange(len(sizes))
-            ax.scatter(
-                places, figure.per_fold, s=20 + 200 * sizes / np.nanmax(sizes), zorder=3, **options
-            )
+            areas = 20 + 200 * sizes / np.nanmax(sizes)
+            ax.scatter(places, figure.per_fold, **{"s": areas, "zorder": 3} | options)
             labels = [
                 f"{plot_text(fold)[:14]}\n{size:,}"
                 for fold, size in zip(self.folds, self.fold_sizes, strict=True)
@@ -153,7 +152,7 @@ class CVSummary(Result):
             ax.set_xlabel(f"{self._unit}, and its rows")
             ax.margins(0.1)
         else:
-            ax.scatter(sizes, figure.per_fold, alpha=0.5, zorder=3, **options)
+            ax.scatter(sizes, figure.per_fold, **{"alpha": 0.5, "zorder": 3} | options)
             ax.set_xlabel(f"rows in the {self._unit}")
         for label, value, style in (
             (f"{self._unit} mean", figure.fold_mean, {"color": "C1", "linestyle": "--"}),
@@ -201,15 +200,8 @@ class Comparison(Result):
         means, spreads = (
             [getattr(figure, field) for figure in figures] for field in ("fold_mean", "fold_std")
         )
-        ax.errorbar(
-            means,
-            places,
-            xerr=spreads,
-            fmt="o",
-            color="C1",
-            label="fold mean and spread",
-            **options,
-        )
+        style = {"fmt": "o", "color": "C1", "label": "fold mean and spread"}
+        ax.errorbar(means, places, xerr=spreads, **style | options)
         ax.plot(
             [figure.pooled for figure in figures],
             places,

@@ -5,17 +5,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skforest_ext.checks import check_labels, check_weights, is_missing, number_labels
-from skforest_ext.model_selection.fold_scores import score_rows
-from skforest_ext.model_selection.ids import Ids, restore_integers, some
+from skforest_ext.checks import check_labels, check_weights, number_labels, restore_integers, some
+from skforest_ext.model_selection.ids import Ids
 from skforest_ext.model_selection.metrics import Metric, read_metrics
 from skforest_ext.model_selection.summary import CVSummary
-from skforest_ext.model_selection.sums import evaluate, pool, sum_folds
+from skforest_ext.model_selection.table_checks import (
+    check_predicted_classes,
+    check_scores,
+    check_targets,
+    rows_that_differ,
+    single_version,
+)
 from skforest_ext.model_selection.table_frames import read_frame, score_columns, target_columns
+from skforest_ext.model_selection.table_summary import ScoredRows, summarize_rows
 from skforest_ext.results import Result, make_frame
-from skforest_ext.scoring import Predictions, takes_weights
+from skforest_ext.scoring import Predictions
 
 _MAX_POINTS = 5000
+# Whole-number predictions with more values than this are plotted as amounts, not as classes.
+_MAX_PLOTTED_CLASSES = 20
 
 
 class Origin(NamedTuple):
@@ -44,55 +52,6 @@ class Coverage(Result):
     def _draw(self, ax: Any, **options: Any) -> None:
         ax.bar_label(ax.bar(*self._columns().values(), **options), fmt="{:,.0f}")
         ax.set(xlabel="validated", ylabel="rows")
-
-
-def _check_targets(values: Any, name: str) -> np.ndarray:
-    values = np.array(values)
-    values = values[:, 0] if values.shape[1:] == (1,) else values
-    if values.ndim not in (1, 2) or not values.size:
-        raise ValueError(
-            f"{name} must have at least one row, and one or two dimensions; it has shape "
-            f"{values.shape}."
-        )
-    is_bad = ~np.isfinite(values) if values.dtype.kind == "f" else is_missing(values)
-    if is_bad.any():
-        raise ValueError(
-            f"{name} is missing or infinite in the rows {some(np.nonzero(is_bad)[0])}."
-        )
-    if values.dtype == object and values.ndim == 1:
-        values = restore_integers(values)
-    return values.astype(np.float64, copy=False) if values.dtype.kind == "f" else values
-
-
-def _check_scores(
-    scores: Any, classes: Any, n_rows: int, name: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """Probabilities or decisions and their classes, in the classes' sorted order."""
-    scores, classes = np.array(scores, np.float64), np.asarray(classes)
-    order = np.argsort(classes)
-    if not np.isfinite(scores).all():
-        raise ValueError(f"{name} has missing or infinite values.")
-    if name == "decision" and scores.shape == (n_rows,) and len(classes) == 2:
-        return scores * (1 if order[1] else -1), classes[order]
-    if scores.shape != (n_rows, len(classes)):
-        raise ValueError(
-            f"{name} has shape {scores.shape}, but there are {n_rows} rows and {len(classes)} "
-            "classes."
-        )
-    if name == "proba" and (scores.min() < 0 or abs(scores.sum(axis=1) - 1).max() > 0.02):
-        raise ValueError("The class probabilities of each row must sum to 1, and none be negative.")
-    return scores[:, order], classes[order]
-
-
-def _single_version(version: Any) -> Any:
-    if np.ndim(version) == 0:
-        return version
-    versions = np.asarray(version)
-    missing = is_missing(versions)
-    found = [None] * bool(missing.any()) + list(dict.fromkeys(versions[~missing].tolist()))
-    if len(found) > 1:
-        raise ValueError(f"The table mixes the versions {some(np.array(found, object))}.")
-    return found[0]
 
 
 class OOFTable(Result):
@@ -141,8 +100,8 @@ class OOFTable(Result):
         classes: Any = None,
     ) -> None:
         self.y_true, self.y_pred = (
-            _check_targets(y_true, "y_true"),
-            _check_targets(y_pred, "y_pred"),
+            check_targets(y_true, "y_true"),
+            check_targets(y_pred, "y_pred"),
         )
         if self.y_true.shape != self.y_pred.shape:
             raise ValueError(
@@ -157,7 +116,7 @@ class OOFTable(Result):
         )
         self.sample_weight, self.version = (
             check_weights(sample_weight, n_rows),
-            _single_version(version),
+            single_version(version),
         )
         self.proba: Any = None
         self.decision: Any = None
@@ -170,15 +129,14 @@ class OOFTable(Result):
     def _read_scores(self, proba: Any, decision: Any, classes: Any) -> None:
         if self.y_true.ndim == 2 and proba is not None:
             pairs = zip(proba, classes or map(np.unique, self.y_true.T), strict=True)
-            checked = [
-                _check_scores(shares, labels, len(self), "proba") for shares, labels in pairs
-            ]
+            checked = [check_scores(shares, labels, len(self), "proba") for shares, labels in pairs]
             self.proba, self.classes = map(list, zip(*checked, strict=True))
             return
         for name, scores in (("proba", proba), ("decision", decision)):
             if scores is not None:
                 labels = np.unique(self.y_true) if classes is None else classes
-                scores, self.classes = _check_scores(scores, labels, len(self), name)
+                scores, self.classes = check_scores(scores, labels, len(self), name)
+                check_predicted_classes(self.y_pred, self.classes)
                 setattr(self, name, scores)
 
     def _check_keys(self) -> None:
@@ -256,23 +214,16 @@ class OOFTable(Result):
 
     def check(self, ids: Any, y: Any) -> None:
         """Raise a `ValueError` that names the ids whose `y_true` is not the source's `y`."""
-        y = _check_targets(y, "y")
+        y = check_targets(y, "y")
         if y.shape[1:] != self.y_true.shape[1:]:
             raise ValueError(f"y has shape {y.shape}, but y_true has {self.y_true.shape}.")
         truth = y[self._ids.rows_in(Ids(ids, len(y)))]
-        differs = truth != self.y_true
-        if differs.any() and all(side.dtype.kind in "fiub" for side in (truth, self.y_true)):
-            # A file keeps fewer digits than memory does.
-            allowance = 1e-6 * y.std(axis=0) + 1e-14 * abs(truth * 1.0)
-            differs = abs(truth * 1.0 - self.y_true) > allowance
-        elif differs.any():
-            differs = truth.astype(str) != self.y_true.astype(str)
-        rows = np.flatnonzero(differs.reshape(len(self), -1).any(axis=1))
+        rows = rows_that_differ(self.y_true, truth)
         if len(rows):
             raise ValueError(
                 f"y_true differs from the source for the ids {some(self.ids[rows])}: the first has "
                 f"{some(self.y_true[rows[:1]])} here and {some(truth[rows[:1]])} there. "
-                "Were the predictions joined by position?"
+                "Were the predictions joined by position, or the labels respelt?"
             )
 
     def summarize(self, metrics: Any = "mae", by: str = "fold") -> CVSummary:
@@ -292,48 +243,14 @@ class OOFTable(Result):
             if by == "fold" or self.groups is None
             else number_labels(self.groups, "groups")
         )
-        y, weights = self.y_true, self.sample_weight
-        stored = Predictions(self.y_pred, self.classes, self.proba, self.decision)
-        sum_names = [metric.sum_name for metric in metrics if metric.sum_name]
-        sums = sum_folds(sum_names, y, stored, weights, numbers)
-        summary = CVSummary(
-            labels, sums, weights is not None, self._origin.n_failed if self._origin else 0, by
-        )
-
-        shared = shared_sums = None
+        weights, shared = self.sample_weight, None
         if len(self._ids.counts) < len(self):
             shared = (1.0 if weights is None else weights) / self._ids.counts[self._ids.numbered[1]]
-            shared_sums = sum_folds(sum_names, y, stored, shared)
-        for metric in metrics:
-            if metric.sum_name:
-                per_row = float(evaluate(metric.sum_name, shared_sums)[0]) if shared_sums else None
-                per_fold, pooled = (
-                    evaluate(metric.sum_name, sums),
-                    evaluate(metric.sum_name, pool(sums))[0],
-                )
-                summary._add(metric, per_fold, pooled, per_row)
-                continue
-            by_fold = np.split(np.argsort(numbers, kind="stable"), np.cumsum(sums["n_rows"])[:-1])
-            per_fold = np.array([score_rows(metric, y, stored, rows, weights) for rows in by_fold])
-            pooled = score_rows(metric, y, stored, np.arange(len(y)), weights)
-            if shared is None:
-                summary._add(metric, per_fold, pooled)
-            elif takes_weights(metric.scorer):
-                summary._add(
-                    metric,
-                    per_fold,
-                    pooled,
-                    score_rows(metric, y, stored, np.arange(len(y)), shared),
-                )
-            else:
-                summary._add(
-                    metric,
-                    per_fold,
-                    pooled,
-                    np.nan,
-                    f"per_row needs {metric.name} to take sample_weight.",
-                )
-        return summary
+        stored = Predictions(self.y_pred, self.classes, self.proba, self.decision)
+        scored = ScoredRows(self.y_true, stored, weights, shared, numbers)
+        return summarize_rows(
+            metrics, scored, labels, self._origin.n_failed if self._origin else 0, by
+        )
 
     def _title(self) -> str:
         version = "" if self.version is None else f", version {self.version!r}"
@@ -355,9 +272,16 @@ class OOFTable(Result):
 
     def _draw(self, ax: Any, **options: Any) -> None:
         """Predictions against the truth; for classes, each fold's accuracy."""
-        if self.classes is not None or self.y_pred.dtype.kind != "f":
+        kind = self.y_pred.dtype.kind
+        is_amount = kind == "f" or (
+            kind in "iu"
+            and (
+                self.y_true.dtype.kind == "f" or len(np.unique(self.y_true)) > _MAX_PLOTTED_CLASSES
+            )
+        )
+        if self.classes is not None or not is_amount:
             return self.summarize("accuracy")._draw(ax, **options)
         shown = slice(None, None, -(-len(self) // _MAX_POINTS))
-        ax.plot(self.y_true[shown], self.y_pred[shown], ".", alpha=0.4, **options)
+        ax.plot(self.y_true[shown], self.y_pred[shown], ".", **{"alpha": 0.4} | options)
         ax.axline((self.y_true.mean(),) * 2, slope=1, color="0.3", linewidth=1)
         ax.set(xlabel="truth", ylabel="out-of-fold prediction")

@@ -6,8 +6,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from skforest_ext.checks import is_missing
-from skforest_ext.model_selection.ids import restore_integers, some
+from skforest_ext.checks import is_missing, restore_integers, some
 
 _ARGUMENTS = {
     "id": "ids",
@@ -16,8 +15,13 @@ _ARGUMENTS = {
     "weight": "sample_weight",
     "version": "version",
 }
+_ALIASES = {argument: name for name, argument in _ARGUMENTS.items()} | {
+    "folds": "fold",
+    "weights": "weight",
+    "sample_weights": "weight",
+}
 _TARGET = re.compile(r"y_(true|pred)(_\d+)?")
-_SCORE = re.compile(r"(proba|decision)(\d*)_(.*)", re.IGNORECASE | re.DOTALL)
+_SCORE = re.compile(r"(proba|decision)(\d*)[_ -](.*)", re.IGNORECASE | re.DOTALL)
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?[\d. ]*,\d+([eE][-+]?\d+)?\s*")
 
 
@@ -50,13 +54,14 @@ def _read_columns(frame: Any) -> dict[str, np.ndarray]:
     """The columns that a table has, under their proper names, without the empty rows."""
     frame, columns = nw.from_native(frame, eager_only=True), {}
     for series in frame.iter_columns():
-        header = str(series.name).strip("\ufeff \t")
+        header = str(series.name).lstrip("\ufeff \t")
         score = _SCORE.fullmatch(header)
         name = (
             f"{score[1].lower()}{score[2]}_{score[3]}"
             if score
-            else re.sub(r"[ -]", "_", header.lower())
+            else re.sub(r"[ -]", "_", header.strip().lower())
         )
+        name = _ALIASES.get(name, name)
         if name in columns:
             raise ValueError(f"The frame has two columns named {name!r}.")
         if score or name in _ARGUMENTS or _TARGET.fullmatch(name):
@@ -66,7 +71,7 @@ def _read_columns(frame: Any) -> dict[str, np.ndarray]:
             columns[name] = (
                 series.to_numpy()
                 if is_plain or series.dtype == nw.Datetime
-                else np.array(series.to_list(), object)
+                else np.fromiter(series.to_list(), object, len(series))
             )
     absent = [
         name
@@ -119,34 +124,31 @@ def _targets(columns: dict[str, np.ndarray], side: str) -> np.ndarray:
     )
 
 
-def _label_of(header: str, labels: np.ndarray) -> Any:
-    """The class that a header names, in the type that the labels now have."""
-    if labels.dtype.kind in "fiub":
-        try:
-            number = float({"true": 1, "false": 0}.get(header.lower(), header))
-        except ValueError:
-            raise ValueError(
-                f"The class {header!r} of a probability column is text, but the labels are numbers."
-            ) from None
-        return (
-            int(header)
-            if header.isdigit() and labels.dtype.kind in "iu"
-            else labels.dtype.type(number)
-        )
-    known = set(labels.tolist())
-    alike = [label for label in known if str(label).casefold() == header.casefold()]
-    return alike[0] if header not in known and len(alike) == 1 else header
+def _label_of(header: str, known: set[Any], dtype: np.dtype) -> Any:
+    """The class that a header names, in the labels' present type; None if it can name none."""
+    spelling = header.strip().casefold()
+    if dtype.kind not in "fiub":
+        alike = [label for label in known if str(label).strip().casefold() == spelling]
+        return alike[0] if header not in known and len(alike) == 1 else header
+    try:
+        number = float({"true": 1, "false": 0}.get(spelling, spelling))
+    except ValueError:
+        return None
+    return int(spelling) if spelling.isdigit() and dtype.kind in "iu" else dtype.type(number)
 
 
 def _scores(columns: dict[str, np.ndarray], prefix: str, labels: np.ndarray) -> tuple[Any, Any]:
-    """The table of the columns that start with `prefix`, and their classes, sorted."""
+    """The table of the columns that start with `prefix`, and their classes, sorted.
+
+    If none names one of `labels`, they are other columns, such as `decision_date`.
+    """
     names = [name for name in columns if name.startswith(prefix)]
-    if not names:
+    known = set(labels.tolist()) if names else set()
+    named = {name: _label_of(name[len(prefix) :], known, labels.dtype) for name in names}
+    names = [name for name in names if named[name] is not None]
+    if known.isdisjoint(named.values()):
         return None, None
-    classes = np.array(
-        [_label_of(name[len(prefix) :], labels) for name in names],
-        object if labels.dtype == object else None,
-    )
+    classes = np.array([named[name] for name in names], object if labels.dtype == object else None)
     order = np.argsort(classes)
     return np.column_stack([_numbers(names[i], columns[names[i]]) for i in order]), classes[order]
 
@@ -160,14 +162,15 @@ def read_frame(frame: Any) -> dict[str, Any]:
     if "weight" in columns:
         arguments["sample_weight"] = _numbers("weight", columns["weight"])
     y_true, y_pred = _targets(columns, "y_true"), _targets(columns, "y_pred")
+    seen = np.concatenate([y_true, y_pred]) if y_true.shape == y_pred.shape else y_true
     if any(name.startswith("proba0_") for name in columns):
         by_output = [
-            _scores(columns, f"proba{output}_", labels) for output, labels in enumerate(y_true.T)
+            _scores(columns, f"proba{output}_", labels) for output, labels in enumerate(seen.T)
         ]
         arguments["proba"], arguments["classes"] = map(list, zip(*by_output, strict=True))
     else:
-        proba, classes = _scores(columns, "proba_", y_true[:, 0])
-        decision, decided = _scores(columns, "decision_", y_true[:, 0])
+        proba, classes = _scores(columns, "proba_", seen[:, 0])
+        decision, decided = _scores(columns, "decision_", seen[:, 0])
         if decision is not None and len(decided) == 2:
             decision = decision[:, 1]
         arguments |= {

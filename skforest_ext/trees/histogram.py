@@ -36,6 +36,8 @@ from skforest_ext.trees.criteria import NO_GAIN, gain_bound, split_gain
 from skforest_ext.trees.sorting import LOW_HALF, sort_words
 from skforest_ext.trees.workspace import BLOCK_ROWS, MAX_CELLS, SMALL_NODE, Node, Workspace
 
+_CELLS_PER_ROOT = 5.0
+
 
 class Cut(NamedTuple):
     gain: float
@@ -57,15 +59,12 @@ def _shifts_to_fit(work: Workspace, node: Node, spans: Lanes) -> Lanes:
 
     Scoring costs in proportion to cells, and opening to rows per cell, hence the root.
     """
-    n_cells = int64(CELLS_PER_ROOT * np.sqrt(node.size))
+    n_cells = int64(_CELLS_PER_ROOT * np.sqrt(node.size))
     n_cells = min(n_cells, MAX_CELLS, work.cell_room // node.n_channels - 1)
     shifts = filled_like(spans, 0)
     for step in (16, 8, 4, 2, 1):
         shifts = where(spans >> (shifts + (step - 1)) >= n_cells, shifts + step, shifts)
     return shifts
-
-
-CELLS_PER_ROOT = 5.0
 
 
 @inline

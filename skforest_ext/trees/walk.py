@@ -199,7 +199,7 @@ def add_leaf_values(
             index = leaves[row] >> 1
             if leaves[row] & 1 == 0:
                 sums[row * width + index] += 1.0
-            elif hard:
+            elif hard and n_classes:
                 _add_votes(
                     skip(own_values, index * width), width, n_classes, skip(sums, row * width)
                 )

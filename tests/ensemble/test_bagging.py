@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -71,3 +72,12 @@ def test_a_trees_class_weight_uses_the_users_labels(engine):
 )
 def test_scikit_learns_checks_on_other_members_and_trends(model):
     assert check_estimator(model)
+
+
+def test_a_frames_column_can_be_drawn_twice():
+    X, y = linear_data()
+    model, frame = (
+        OOBBaggingRegressor(Ridge(), 9, bootstrap_features=True, random_state=0),
+        pd.DataFrame(X, columns=[*"abc"]),
+    )
+    assert_allclose(model.fit(frame, y).predict(frame), model.fit(X, y).predict(X))

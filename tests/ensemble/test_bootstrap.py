@@ -137,3 +137,17 @@ def test_other_members_get_whole_draws_that_follow_the_weights():
     )
     assert all(member.draws_.dtype.kind == "i" for member in model.estimators_)
     assert model.predict(X[:1]) == pytest.approx(0.75, abs=0.02)
+
+
+def test_a_common_value_of_a_many_valued_target_is_no_sign_of_a_copy(rng):
+    X = rng.integers(0, 5, (4000, 4))
+    y = np.where(rng.random(4000) < 0.8, 0, rng.lognormal(size=4000))
+    assert DecorrelatedForestRegressor(1).fit(X, y).n_copies_ == 0
+    X = rng.normal(size=X.shape)
+    assert DecorrelatedForestRegressor(1).fit(X.repeat(2, axis=0), y.repeat(2)).n_copies_ == 4000
+
+
+def test_weightless_rows_alone_give_no_oob_figures():
+    model = DecorrelatedForestRegressor(3, bootstrap=False)
+    model.fit(*linear_data(), sample_weight=[0] + [1] * 199)
+    assert not hasattr(model, "oob_score_")

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.tree import DecisionTreeRegressor
 
 from skforest_ext import DecorrelatedForestClassifier, DecorrelatedForestRegressor, merge_forests
 from tests.helpers import data_for, linear_data, member_responses, response
@@ -100,3 +101,35 @@ def test_trees_too_large_for_narrow_links(rng):
     merged = pickle.loads(pickle.dumps(merge_forests(parts)))
     assert [model._model.members.fitted.layout.n_words for model in (*parts, merged)] == [3, 2, 3]
     assert_allclose(merged.predict(X[:50]), y[:50])
+
+
+@pytest.mark.parametrize("dtype", [object, float, "category"])
+def test_a_shard_may_have_no_value_in_a_text_column(dtype, rng):
+    X, y = linear_data()
+    frame = pd.DataFrame({"x": X[:, 0], "town": rng.choice(["Ely", "Rye"], 200)})
+    empty = frame.assign(town=pd.Series([None] * 200).astype(dtype))
+    y = y + 5 * (frame["town"] == "Rye")
+    parts = [DecorrelatedForestRegressor(3).fit(shard, y) for shard in (empty, frame)]
+    expected = (parts[0].predict(empty) + parts[1].predict(frame)) / 2
+    merged = pickle.loads(pickle.dumps(merge_forests(parts)))
+    assert_allclose(merged.predict(frame), expected)
+
+
+def test_assigned_trees_must_read_the_columns_alike():
+    X, y = linear_data()
+    frame = pd.DataFrame(X, columns=[*"abc"])
+    with pytest.raises(ValueError, match="has the features"):
+        DecorrelatedForestRegressor(2).fit(frame, y).estimators_ = [
+            DecisionTreeRegressor().fit(frame[[*"cba"]], y)
+        ]
+    model = DecorrelatedForestRegressor(2, categorical_features=[0]).fit(X.round(), y)
+    with pytest.raises(ValueError, match="other categorical levels"):
+        model.estimators_ = [DecisionTreeRegressor().fit(X.round(), y)]
+
+
+def test_an_ensemble_is_a_sequence_of_its_members():
+    model = DecorrelatedForestRegressor(3)
+    assert model
+    model.fit(*linear_data())
+    assert len(model) == 3
+    assert [tree.random_state for tree in model] == [model[i].random_state for i in range(3)]

@@ -1,5 +1,6 @@
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
 import shap
 import skl2onnx
@@ -110,3 +111,17 @@ def test_what_cannot_be_converted_is_refused_with_the_reason():
     ):
         with pytest.raises(ValueError, match=reason):
             DecorrelatedForestRegressor.from_sklearn(theirs)
+
+
+def test_a_converted_forest_never_misreads_a_column(rng):
+    sizes, y = rng.choice([10, 20, 35], 200), rng.normal(size=200)
+    model = DecorrelatedForestRegressor(5, categorical_features=None)
+    frame = pd.DataFrame({"c": pd.Categorical(sizes)})
+    assert_allclose(model.fit(frame, y).to_sklearn().predict(frame), model.predict(frame))
+    for column in (
+        pd.Categorical(sizes, [35, 10, 20], ordered=True),
+        pd.Categorical(sizes.astype(str)),
+        pd.to_datetime(sizes, unit="D"),
+    ):
+        with pytest.raises(ValueError, match="column 'c' as other numbers"):
+            model.fit(pd.DataFrame({"c": column}), y).to_sklearn()

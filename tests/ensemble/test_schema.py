@@ -199,3 +199,22 @@ def test_input_past_the_limits_is_refused():
     for shape, what in (((300_000_000, 1), "rows"), ((2, 20_000_000), "features")):
         with pytest.raises(ValueError, match=f"{what}; the limit is"):
             DecorrelatedForestRegressor().fit(np.broadcast_to(0.0, shape), [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("values", "other_type"),
+    [
+        (pd.date_range("2020-01-01", periods=3), "datetime64[s]"),
+        (pd.date_range("2020-01-01", periods=3, tz="Asia/Tokyo"), "datetime64[ms, UTC]"),
+        (pd.to_timedelta([1, 2, 3], "D"), "timedelta64[s]"),
+        ([0.1, 0.2, 0.3], "float32"),
+        ([10**18 + 1, 10**18 + 2, 10**18 + 3], "Int64"),
+    ],
+)
+def test_levels_that_are_not_text_match_in_any_type(values, other_type):
+    plain, y = pd.DataFrame({"c": pd.Series(values).repeat(20)}), np.repeat([5.0, 1, 9], 20)
+    frames = plain, plain.astype("category"), plain.astype(other_type)
+    for trained in frames:
+        model = DecorrelatedForestRegressor(5, categorical_features=["c"]).fit(trained, y)
+        for frame in frames:
+            assert_allclose(model.predict(frame), y)

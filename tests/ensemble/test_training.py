@@ -1,6 +1,7 @@
 """warm_start, the settings that tune themselves, progress and interruption."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.callback import ProgressBar
@@ -141,3 +142,12 @@ def test_a_callback_can_stop_the_fit_early():
     )
     assert model.n_estimators_ == 3
     assert np.max(model.oob_counts_) == 3
+
+
+def test_warm_start_takes_an_array_after_a_frame():
+    X, y = linear_data()
+    model = DecorrelatedForestRegressor(5, warm_start=True, random_state=0)
+    model.fit(pd.DataFrame(X, columns=[*"abc"]), y)
+    with pytest.warns(UserWarning, match="feature names"):
+        model.set_params(n_estimators=9).fit(X, y)
+    assert model.oob_score_ == DecorrelatedForestRegressor(9, random_state=0).fit(X, y).oob_score_

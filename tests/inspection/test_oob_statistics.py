@@ -170,3 +170,12 @@ def test_other_data_is_refused(inspect, Estimator):
     for X_other, y_other in ((X[::-1], y[::-1]), (X, y[::-1]), (X * 2, y), (X[1:], y[1:])):
         with pytest.raises(ValueError, match="training data"):
             inspect(model, X_other, y_other)
+
+
+def test_importance_with_several_outputs():
+    X, y = linear_data()
+    y = np.c_[y, 2 * X[:, 1]]
+    model = DecorrelatedForestRegressor(20, max_features=None, random_state=0).fit(X, y)
+    assert_allclose(
+        oob_importance(model, X, y, random_state=0).importances_mean, [4, 4, 0], atol=1.2
+    )

@@ -3,7 +3,12 @@ import pytest
 from sklearn.datasets import make_friedman1
 from sklearn.dummy import DummyRegressor
 
-from skforest_ext import DecorrelatedForestRegressor, OOBBaggingRegressor, variance_decomposition
+from skforest_ext import (
+    DecorrelatedForestClassifier,
+    DecorrelatedForestRegressor,
+    OOBBaggingRegressor,
+    variance_decomposition,
+)
 from tests.helpers import data_for, linear_data
 
 
@@ -49,3 +54,9 @@ def test_fewer_features_per_split_lower_rho(Estimator):
         for m in (1, 3)
     )
     assert 0 <= few.rho < every.rho < 1
+
+
+def test_a_resample_may_lack_a_weighted_class(rng):
+    X, y = rng.normal(size=(40, 2)), np.r_[2, np.arange(39) % 2]
+    forest = DecorrelatedForestClassifier(class_weight={2: 5, 1: 2})
+    assert variance_decomposition(forest, X, y, random_state=0, n_refits=20).sigma2 > 0

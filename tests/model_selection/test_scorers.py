@@ -25,7 +25,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-from skforest_ext import FoldAggregator, OOFScorer
+from skforest_ext import DecorrelatedForestRegressor, FoldAggregator, OOFScorer
 from tests.helpers import linear_data
 
 both_scorers = pytest.mark.parametrize("Scorer", [FoldAggregator, OOFScorer])
@@ -326,3 +326,38 @@ def test_misuse_is_explained():
     ):
         with pytest.raises(ValueError, match=message):
             attempt()
+
+
+@quietly
+@pytest.mark.parametrize("error_score", [np.nan, 0])
+def test_a_metric_that_raises_in_one_fold_costs_no_other_figure(error_score):
+    def spread(y_true, y_pred):
+        if len(y_true) == 1:
+            raise ValueError("one row")
+        return np.ptp(y_true)
+
+    X, y, scorer = np.zeros((3, 1)), np.array([1.0, 3, 11]), OOFScorer(["mae", spread])
+    results = cross_validate(
+        Echo(), X, y, cv=2, scoring=scorer, error_score=error_score, **WITH_ROWS
+    )
+    for summary in (scorer.summarize(results), scorer.summarize(results, X, y)):
+        assert (summary.n_failed, summary["mae"].pooled) == (0, 5)
+        assert_allclose(summary["spread"].per_fold, [2, np.nan])
+    assert summary["spread"].pooled == 10
+
+
+def test_a_scorer_that_reads_X_gets_an_error_and_not_row_numbers():
+    model = DecorrelatedForestRegressor(5, oob_score=lambda estimator, X, y: np.mean(X))
+    with pytest.raises(TypeError, match="reads X"):
+        model.fit(*linear_data())
+
+
+def test_one_key_serves_as_a_weighted_oob_score(rng):
+    (X, y), weights = linear_data(), rng.random(200)
+    own, theirs = (
+        DecorrelatedForestRegressor(9, oob_score=scoring, random_state=0)
+        .fit(X, y, weights)
+        .oob_score_
+        for scoring in (FoldAggregator()["neg_mae"], "neg_mean_absolute_error")
+    )
+    assert own == pytest.approx(theirs)

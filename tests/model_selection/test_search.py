@@ -138,3 +138,33 @@ def test_a_failing_candidate_is_ranked_last():
     with pytest.warns((FitFailedWarning, UserWarning)):
         search = OOBSearchCV(DecorrelatedForestRegressor(5), {"max_depth": [-1, 1]}).fit(X, Y)
     assert search.cv_results_["rank_test_score"].tolist() == [2, 1]
+
+
+class Jitters(TransformerMixin, BaseEstimator):
+    def __init__(self, peeks=False):
+        self.peeks = peeks
+
+    def fit(self, X, y=None):
+        self.scale_ = np.std(y) if self.peeks and y is not None else 1
+        return self
+
+    def transform(self, X):
+        return X + self.scale_ * np.random.default_rng().random(X.shape)
+
+
+def test_a_step_that_varies_by_itself_is_judged_too():
+    pipeline = Pipeline([("noise", Jitters()), ("forest", DecorrelatedForestRegressor(5))])
+    assert OOBSearchCV(pipeline, {}).fit(X, Y).best_index_ == 0
+    with pytest.raises(ValueError, match="learns from y"):
+        OOBSearchCV(pipeline, {"noise__peeks": [True]}).fit(X, Y)
+
+
+def test_a_candidate_may_fail_in_an_earlier_step():
+    pipeline = Pipeline(
+        [("first", GaussianRandomProjection()), ("forest", DecorrelatedForestRegressor(5))]
+    )
+    search = OOBSearchCV(pipeline, {"first__n_components": [-1, 2]})
+    with pytest.warns((FitFailedWarning, UserWarning)):
+        assert search.fit(X, Y).best_index_ == 1
+    with pytest.raises(ValueError, match="error_score"):
+        search.set_params(error_score=0).fit(X, Y)

@@ -7,8 +7,10 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.model_selection import (
+    GridSearchCV,
     GroupKFold,
     KFold,
     RepeatedKFold,
@@ -17,7 +19,7 @@ from sklearn.model_selection import (
     cross_val_predict,
     cross_validate,
 )
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -224,3 +226,58 @@ def test_what_a_file_changed_is_bridged_or_named():
         OOFTable.from_frame(pd.read_csv(io.StringIO(european), sep=";"))
     with pytest.raises(ValueError, match="separator"):
         OOFTable.from_frame(pd.read_csv(io.StringIO(european)))
+
+
+@pytest.mark.parametrize(
+    ("wrapped", "plain"),
+    [
+        (RidgeCV([1.0]), Ridge()),
+        (GridSearchCV(make_pipeline(Ridge()), {}, cv=GroupKFold(2)), Ridge()),
+        (TransformedTargetRegressor(make_pipeline(Ridge())), Ridge()),
+        (GridSearchCV(KNeighborsRegressor(), {}), KNeighborsRegressor()),
+    ],
+)
+def test_weights_and_groups_reach_only_what_takes_them(wrapped, plain):
+    given = {"cv": GroupKFold(3), "groups": GROUPS, "sample_weight": WEIGHTS}
+    assert_allclose(
+        *(cross_validate_oof(model, X, Y, **given).y_pred for model in (wrapped, plain))
+    )
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        pd.date_range("2020-01-01", periods=60),
+        pd.date_range("2020-01-01", periods=60, freq="h", tz="Asia/Tokyo"),
+        pd.date_range("2020-01-01", periods=60).date,
+        pd.MultiIndex.from_product([range(20), [*"abc"]]),
+    ],
+)
+def test_times_and_tuples_serve_as_ids(ids):
+    table = cross_validate_oof(Ridge(), X, Y, ids=ids)
+    text = table.to_frame().to_csv(index=False)
+    for frame in (table.to_frame("polars"), pd.read_csv(io.StringIO(text))):
+        OOFTable.from_frame(frame).check(ids, Y)
+        with pytest.raises(ValueError, match="differs from the source"):
+            OOFTable.from_frame(frame).check(ids, Y[::-1])
+
+
+def test_headers_as_people_retype_them():
+    labels = np.where(Y > 0, "yes", "no")
+    table = cross_validate_oof(LogisticRegression(), X, labels, sample_weight=WEIGHTS)
+    names = {"proba_no": "Proba No ", "proba_yes": "proba_ yes", "weight": "sample_weight"}
+    frame = table.to_frame().rename(columns=names).assign(decision_date="2020-01-01")
+    assert repr(OOFTable.from_frame(frame).summarize("log_loss")) == repr(
+        table.summarize("log_loss")
+    )
+    with pytest.raises(ValueError, match="y_pred has the labels 'yes'"):
+        OOFTable.from_frame(table.to_frame().rename(columns={"proba_yes": "proba_ja"}))
+    with pytest.raises(ValueError, match="needs class probabilities"):
+        OOFTable(labels, labels, GROUPS).summarize("roc_auc")
+
+
+def test_check_allows_float32_and_is_not_blinded_by_an_outlier():
+    OOFTable((Y + 1000).astype(np.float32), Y, GROUPS).check(np.arange(60), Y + 1000)
+    y = np.r_[1e12, Y[1:]]
+    with pytest.raises(ValueError, match="differs from the source"):
+        OOFTable(np.r_[1e12, Y[:0:-1]], y, GROUPS).check(np.arange(60), y)
