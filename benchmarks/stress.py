@@ -24,7 +24,7 @@ from benchmarks.workloads import Workload, friedman
 def _compare(ours: Any, theirs: Any, X: Any, y: np.ndarray) -> dict[str, float]:
     for model in (ours, theirs):
         model.set_params(n_jobs=THREADS, random_state=0, oob_score=False)
-    theirs.fit(X[:300], y[:300])
+    theirs.fit(X[:1000], y[:1000])
     return {
         "fit": ratio(lambda: theirs.fit(X, y), lambda: ours.fit(X, y)),
         "predict": ratio(lambda: theirs.predict(X), lambda: ours.predict(X)),

@@ -13,7 +13,7 @@ from numba import int64
 
 from skforest_ext.ensemble.content import DenseContent, SparseContent, hash_ranks
 from skforest_ext.jit.compiler import kernel
-from skforest_ext.jit.pointers import pointer, read_only
+from skforest_ext.jit.pointers import AHEAD, pointer, prefetch, read_only, skip
 from skforest_ext.jit.stream import draw_next, random_below, random_share
 
 LOOKUP_TABLE_REPEATS = 10
@@ -69,6 +69,16 @@ def _draw_by_weight(
         pointer(counts)[unit] += 1
 
 
+@kernel
+def _list_undrawn(counts: np.ndarray, row_units: np.ndarray, rows: np.ndarray) -> int:
+    n_listed = 0
+    for row in range(row_units.size):
+        prefetch(skip(pointer(counts), pointer(row_units)[min(row + AHEAD, row_units.size - 1)]))
+        pointer(rows)[n_listed] = row
+        n_listed += pointer(counts)[pointer(row_units)[row]] == 0
+    return n_listed
+
+
 @dataclass(frozen=True, eq=False)
 class Sampler:
     """Draws bags. A fitted model keeps it, to draw the same bags again from their seeds."""
@@ -115,7 +125,8 @@ class Sampler:
 
     def out_of_bag(self, counts: np.ndarray) -> np.ndarray:
         """The caller's rows that are not in the bag."""
-        return np.flatnonzero((counts == 0).take(self.row_units)).astype(np.int32)
+        rows = np.empty(len(self.row_units), np.int32)
+        return rows[: _list_undrawn(counts, read_only(self.row_units), rows)]
 
     def in_bag(self, seed: int) -> np.ndarray:
         """The caller's rows, each as often as its unit was drawn."""

@@ -1,5 +1,6 @@
 """Fitting members in parallel, from drawing the bag to predicting its out-of-bag rows."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,10 +16,12 @@ from skforest_ext.ensemble.learners import Learner, OtherLearner
 from skforest_ext.ensemble.oob import Tally
 from skforest_ext.ensemble.training_set import balancing_factors
 from skforest_ext.ensemble.trend import TrendDesign, average_trends
-from skforest_ext.parallel import count_threads
+from skforest_ext.parallel import count_threads, even_spans, stream_in_threads
 
-# How long a task should take, to outweigh the cost of handing it out.
-_THREAD_TASK_SECONDS, _REMOTE_TASK_SECONDS = 0.004, 0.1
+# How long a task in another process should take, to outweigh the cost of handing it out.
+_REMOTE_TASK_SECONDS = 0.1
+# A quicker tree spends most of its time in Python, where threads only hinder each other.
+_MIN_THREAD_SECONDS = 100e-6
 
 
 class Grown(NamedTuple):
@@ -97,7 +100,14 @@ def _send_to_cluster(job: Job, client: Any) -> Any:
     """
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        return client.submit(_unchanged, job, pure=False)
+        future = client.submit(_unchanged, job, pure=False)
+    # Or the scheduler would queue short tasks on the one worker that has the data.
+    fetches = [
+        client.submit(id, future, workers=[worker], allow_other_workers=True, pure=False)
+        for worker in client.nthreads()
+    ]
+    client.gather(fetches)
+    return future
 
 
 class Runner:
@@ -115,17 +125,23 @@ class Runner:
 
     def grow(self, seeds: list[int]) -> Iterator[Grown]:
         """The members in the order of their seeds, each as soon as it is ready."""
-        seconds, is_local = self._job.learner.seconds, getattr(self._backend, "uses_threads", False)
-        if is_local and count_threads(self._n_jobs, seconds * len(seeds)) == 1:
-            yield from map(self._job.grow, seeds)
+        if not seeds:
             return
-        size = (_THREAD_TASK_SECONDS if is_local else _REMOTE_TASK_SECONDS) / seconds
-        size = max(min(int(size), len(seeds) // 8), 1)
+        seconds, is_local = self._job.learner.seconds, getattr(self._backend, "uses_threads", False)
+        if is_local and self._tools is joblib:
+            n_threads = count_threads(self._n_jobs, seconds * len(seeds))
+            yield from stream_in_threads(
+                self._job.grow, seeds, n_threads if seconds > _MIN_THREAD_SECONDS else 1
+            )
+            return
+        n_workers = joblib.effective_n_jobs(self._n_jobs)
+        n_batches = n_workers * math.ceil(seconds * len(seeds) / n_workers / _REMOTE_TASK_SECONDS)
+        spans = even_spans(len(seeds), len(seeds) if n_workers == 1 else n_batches)
         parallel = self._tools.Parallel(
             self._n_jobs,
             prefer=self._prefer,
             return_as="generator" if self._backend.supports_return_generator else "list",
         )
-        batches = (seeds[first : first + size] for first in range(0, len(seeds), size))
+        batches = (seeds[start:stop] for start, stop in spans)
         for batch in parallel(self._tools.delayed(_grow_batch)(self._shipped, b) for b in batches):
             yield from batch

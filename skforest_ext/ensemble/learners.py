@@ -2,9 +2,11 @@
 
 import copy
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.utils import _safe_indexing
@@ -17,6 +19,7 @@ from skforest_ext.ensemble.training_set import TrainingSet, class_factors
 from skforest_ext.jit.pointers import read_only
 from skforest_ext.trees.fast import FastGrower
 from skforest_ext.trees.grow import Bag
+from skforest_ext.trees.keys import make_keys
 from skforest_ext.trees.native import fit_native_tree, scale_columns, scale_targets
 from skforest_ext.trees.packed import NO_VALUES, PackedTree, Shape, join_trees
 from skforest_ext.trees.ranks import build_rank_table
@@ -87,6 +90,11 @@ class _TreeLearner(Learner):
             raise ValueError("The tree's class_weight gives every row of a bag a weight of zero.")
         return weights * self.factors
 
+    @cached_property
+    def _keys(self) -> Any:
+        """Made once for all trees, in the process that grows them."""
+        return self.X if sparse.issparse(self.X) else make_keys(self.X, self.shape.needs_float64)
+
     def with_max_features(self, max_features: int) -> "_TreeLearner":
         other = copy.copy(self)
         other.template = clone(self.template).set_params(max_features=max_features)
@@ -95,7 +103,7 @@ class _TreeLearner(Learner):
     def predict(
         self, member: PackedTree, features: Any, rows: np.ndarray, hard: bool
     ) -> np.ndarray:
-        return member.predict(self.shape, self.X, rows, hard)
+        return member.predict(self.shape, self._keys, rows, hard)
 
     def collect(self, members: list[Any], features: Any, n_jobs: int | None) -> Members:
         return TreeMembers(self.template, features, join_trees(members, self.shape, n_jobs))
@@ -113,7 +121,7 @@ class FastLearner(_TreeLearner):
     def __init__(self, template: Any, data: TrainingSet, n_features: int, has_trend: bool) -> None:
         super().__init__(template, data, n_features, has_trend)
         assert data.ranks is not None
-        self.table = build_rank_table(data.ranks, data.kept_sources)
+        self.table = build_rank_table(data.ranks, data.kept_sources, data.n_jobs)
         self.subset_sizes = data.schema.subset_sizes
         self.scale = _unit_scale(self.y)
         n_tried = min(features_per_split(template.max_features, n_features), n_features)
@@ -212,6 +220,7 @@ class OtherLearner(Learner):
         super().__init__(template, X)
         self.sources, self.outputs = data.bootstrap.sources, data.targets.outputs
         self.y = data.targets.given[self.sources]
+        self.seconds = 2e-3 + 20e-9 * data.matrix.size  # at the least
         self._takes_weights = has_fit_parameter(template, "sample_weight")
         self._seeded = sorted(
             name for name in template.get_params() if name.endswith("random_state")

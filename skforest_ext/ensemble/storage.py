@@ -64,6 +64,7 @@ def _bags_to_state(bags: Bags) -> dict[str, Any]:
 def _bags_from_state(state: dict[str, Any]) -> Bags:
     (n_units, n_draws), row_units = state["sizes"], expand(state["row_units"])
     unit_weights = _expanded(state["unit_weights"])
+    require(row_units.dtype == np.int32 and row_units.ndim == 1)
     require(0 <= row_units.min() <= row_units.max() <= n_units <= len(row_units) and n_units > 0)
     require(0 < n_draws <= (2**31 if state["replace"] else n_units))
     if unit_weights is not None:

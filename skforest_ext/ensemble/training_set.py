@@ -18,7 +18,7 @@ from skforest_ext.ensemble.content import (
 )
 from skforest_ext.ensemble.schema import Schema
 from skforest_ext.ensemble.targets import Targets
-from skforest_ext.trees.packed import checked_values
+from skforest_ext.trees.keys import checked_values
 from skforest_ext.trees.ranks import Ranks, rank_columns
 
 
@@ -44,6 +44,7 @@ class TrainingSet:
     bootstrap: Bootstrap
     fingerprint: int  # of X and y as given
     bag_fingerprint: int  # of all that decides the bags, in any row order
+    n_jobs: int | None
 
     @property
     def kept_sources(self) -> np.ndarray:
@@ -168,4 +169,5 @@ def prepare_training_set(
             sampler.unit_weights,
             np.array([sampler.n_draws, sampler.replace]),
         ),
+        n_jobs,
     )

@@ -14,6 +14,7 @@ from skforest_ext.ensemble.members import TreeMembers
 from skforest_ext.ensemble.schema import Schema
 from skforest_ext.inspection.replay import Replay
 from skforest_ext.results import Result, plot_text
+from skforest_ext.trees.keys import make_keys
 
 _MAX_BARS = 20
 
@@ -106,7 +107,7 @@ def _shuffled(X: Any, spare: Any, columns: list[int], order: np.ndarray) -> Any:
     """X with some columns in another row order. An array's are written into its copy `spare`."""
     if isinstance(X, np.ndarray):
         for column in columns:
-            spare[:, column] = X[:, column].take(order)
+            spare[:, column] = X[:, column].take(order, axis=0)
         return spare
     if sparse.issparse(X):
         chosen = np.zeros(X.shape[1], X.dtype)
@@ -145,18 +146,18 @@ def _member_importances(
         errors = (values - y) ** 2 if truth is None else 1 - values.take(truth)
         return float(np.einsum("ij,i->", errors, shares))
 
-    is_used = np.ones(model.schema.n_features, bool)
+    is_used, first_column = np.ones(model.schema.n_features, bool), 0
     if isinstance(model.members, TreeMembers) and model.trends is None:
         is_used = model.members.used_features(number)
-    spare, rises, baseline = (
-        X.copy() if isinstance(X, np.ndarray) else None,
-        np.zeros(len(groups)),
-        error(X),
-    )
+        if isinstance(X, np.ndarray):  # or each shuffle would turn all columns into keys again
+            X, first_column = make_keys(X, model.needs_float64), 1
+    spare = X.copy() if isinstance(X, np.ndarray) else None
+    rises, baseline = np.zeros(len(groups)), error(X)
     generator = np.random.default_rng([seed, number])
     for order in (generator.permutation(len(rows)) for _ in range(n_repeats)):
-        for place, columns in enumerate(groups):
-            if is_used[columns].any():
+        for place, features in enumerate(groups):
+            if is_used[features].any():
+                columns = [first_column + feature for feature in features]
                 rises[place] += error(_shuffled(X, spare, columns, order)) - baseline
                 if spare is not None:
                     spare[:, columns] = X[:, columns]

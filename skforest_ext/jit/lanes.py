@@ -115,7 +115,6 @@ _define_arithmetic("truediv", "", "fdiv")
 _define_arithmetic("rshift", "lshr")
 _define_arithmetic("and", "and_")
 _define_arithmetic("or", "or_")
-_define_arithmetic("xor", "xor")
 _define_comparison(operator.lt, "<")
 _define_comparison(operator.gt, ">")
 _define_comparison(operator.ge, ">=")
@@ -196,6 +195,21 @@ def lane_of(_: Any, lanes: Any, lane: Any) -> Any:
 
 
 @intrinsic
+def largest_lane(_: Any, lanes: Any) -> Any:
+    """The largest of the numbers, none of which is NaN."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        best = args[0]
+        for distance in (4, 2, 1):
+            order = ir.VectorType(_WORD, LANES)([lane ^ distance for lane in range(LANES)])
+            other = builder.shuffle_vector(best, best, order)
+            best = builder.select(_compare(builder, ">", [lanes], best, other), best, other)
+        return builder.extract_element(best, _WORD(0))
+
+    return lanes.dtype(lanes), generate
+
+
+@intrinsic
 def lane_bits(_: Any, condition: Any) -> Any:
     """An integer whose bit `i` says whether the condition holds in lane `i`."""
 
@@ -216,26 +230,20 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def gather(_: Any, address: Any, offsets: Any, like: Any) -> Any:
-    """In each lane, the number at `skip(address, offsets[lane])`, aligned or not.
-
-    It is read as what the pointer `like` points at. `offsets` is lanes or a pointer.
-    """
-    result = LanesType(like.dtype)
+def gather(_: Any, address: Any, offsets: Any) -> Any:
+    """In each lane, the int32 at `skip(address, offsets[lane])`, aligned or not."""
+    result = LanesType(types.int32)
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         numbers = context.get_value_type(result)(None)
         for lane in map(_WORD, range(LANES)):
-            if isinstance(offsets, LanesType):
-                offset = builder.extract_element(args[1], lane)
-            else:
-                offset = builder.load(builder.gep(args[1], [lane]))
+            offset = builder.load(builder.gep(args[1], [lane]))
             start = builder.gep(args[0], [builder.zext(offset, ir.IntType(64))])
-            number = builder.load(builder.bitcast(start, args[2].type), align=1)
+            number = builder.load(builder.bitcast(start, _WORD.as_pointer()), align=1, typ=_WORD)
             numbers = builder.insert_element(numbers, number, lane)
         return numbers
 
-    return result(address, offsets, like), generate
+    return result(address, offsets), generate
 
 
 @intrinsic
@@ -257,16 +265,6 @@ def add_at(_: Any, address: Any, offsets: Any, amount: Any, n_lanes: Any) -> Any
         return args[2]
 
     return types.float64(address, offsets, types.float64, types.int64), generate
-
-
-@intrinsic
-def to_integers(_: Any, lanes: Any) -> Any:
-    """Truncate floats, which must fit 32 bits."""
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.fptosi(args[0], ir.VectorType(_WORD, LANES))
-
-    return LanesType(types.int32)(lanes), generate
 
 
 @intrinsic

@@ -13,12 +13,14 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 Pointer: TypeAlias = Any
+# How many turns of a loop before its use to `prefetch` memory.
+AHEAD = 24
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
     """A contiguous view that cannot be written, so one compiled kernel serves all inputs."""
     view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -97,9 +99,9 @@ def prefetch(_: Any, address: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def scratch(_: Any, n_items: Any, item: Any) -> Any:
-    """Memory for a constant number of `item`s, aligned for lanes, until the caller returns."""
-    result = types.CPointer(item.instance_type)
+def scratch(_: Any, n_items: Any, example: Any) -> Any:
+    """Memory for a constant number of items like `example`, until the caller returns."""
+    result = types.CPointer(types.unliteral(example))
 
     def generate(context: Any, builder: Any, *_: Any) -> Any:
         kind = context.get_data_type(result.dtype)
@@ -108,4 +110,4 @@ def scratch(_: Any, n_items: Any, item: Any) -> Any:
         memory.align = 64
         return memory
 
-    return result(n_items, item), generate
+    return result(n_items, example), generate

@@ -12,7 +12,15 @@ from numba import int64
 from skforest_ext.jit.compiler import inline, keep_loops_plain, kernel
 from skforest_ext.jit.lanes import where
 from skforest_ext.jit.pointers import Pointer, pointer, pointers, read_only, skip
-from skforest_ext.trees.nodes import IS_SUBSET, MAX_FEATURES, POOLED, Layout, choose_layout
+from skforest_ext.trees.nodes import (
+    IS_SUBSET,
+    MAX_FEATURES,
+    POOLED,
+    Layout,
+    choose_layout,
+    read_tests,
+    write_node,
+)
 from skforest_ext.trees.packed import PackedForest, Shape
 from skforest_ext.trees.walk import INNER, LEAF, MAX_ADDRESS, N_STARTS, NODE, OWN, POOL, SHARED
 
@@ -118,7 +126,7 @@ def forest_to_state(forest: PackedForest) -> dict[str, Any]:
         "shared_sizes": squeeze(forest.shared_sizes),
         "criteria": list(forest.criteria),
         "is_split": np.packbits(is_split),
-        "tests": squeeze(nodes[splits, layout.link_word] & (4 << layout.feature_bits) - 1),
+        "tests": squeeze(read_tests(nodes, layout)[splits]),
         "cuts": squeeze(nodes[splits, : layout.link_word].view(f"i{4 * layout.link_word}")),
         "items": squeeze(nodes[leaves, 0]),
     } | {name: squeeze(getattr(forest, name)) for name in _PLAIN_ARRAYS}
@@ -157,24 +165,17 @@ def _rebuild_nodes(parts: Any, layout: Layout, shape: Shape, nodes: np.ndarray) 
             skip(parts.is_split, start[NODE]), n_nodes, parts.stack, parts.steps
         )
         for slot in range(n_nodes * is_sound):
-            node, steps = (
-                skip(pointer(nodes), (start[NODE] + slot) * layout.n_words),
-                parts.steps[slot],
-            )
-            is_split = steps > 0
-            cut = skip(parts.cuts, n_splits * layout.link_word)
-            test = where(is_split, parts.tests[n_splits], 0)
-            item = where(is_split, cut[0], parts.items[n_leaves])
-            node[layout.link_word - 1] = where(is_split, cut[layout.link_word - 1], 0)
-            node[0], node[layout.steps_word] = item, 0
-            node[layout.link_word] = test
-            node[layout.steps_word] |= steps << layout.steps_shift
+            steps, words = parts.steps[slot], skip(parts.cuts, n_splits * layout.link_word)
+            is_split, test = steps > 0, where(steps > 0, parts.tests[n_splits], 0)
+            item = where(is_split, words[0], parts.items[n_leaves])
+            cut = int64(words[layout.link_word - 1]) << 32 | item & 2**32 - 1
+            node = skip(pointer(nodes), (start[NODE] + slot) * layout.n_words)
+            write_node(node, layout, where(is_split, cut, item), test, steps)
             n_splits, n_leaves = n_splits + is_split, n_leaves + 1 - is_split
 
-            is_sound &= (test >= 0) & (test >> layout.feature_bits < 4)
-            is_sound &= test & (1 << layout.feature_bits) - 1 < shape.n_features
+            is_sound &= (test >> 2 >= is_split) & (test >> 2 <= shape.n_features)
             is_sound &= is_split | (item >= 0) & (item >> 1 < where(item & 1 == 1, n_own, n_shared))
-            if test >> layout.feature_bits & IS_SUBSET:
+            if test & IS_SUBSET:
                 is_sound &= _lists_levels(
                     item, skip(parts.pool, start[POOL]), stop[POOL] - start[POOL]
                 )

@@ -4,7 +4,7 @@ import numpy as np
 
 from skforest_ext.jit.compiler import kernel
 from skforest_ext.jit.lanes import where
-from skforest_ext.jit.pointers import pointer, pointers, read_only
+from skforest_ext.jit.pointers import AHEAD, pointer, pointers, prefetch, read_only, skip
 from skforest_ext.trees.grow import Bag, Sprout, allocate_sprout, grow_tree
 from skforest_ext.trees.nodes import IS_SUBSET, Fields, choose_layout, encode_nodes, encode_subsets
 from skforest_ext.trees.packed import NO_POOL, NO_VALUES, PackedTree, Shape, narrowest
@@ -27,7 +27,9 @@ def place_thresholds(
     """Put each threshold of `slots` halfway between the values of its two rows."""
     values, rows, width = pointer(X), pointer(sources), X.shape[1]
     for i in range(slots.size):
-        slot = pointer(slots)[i]
+        slot, later = pointer(slots)[i], pointer(slots)[min(i + AHEAD, slots.size - 1)]
+        for side in (pointer(below), pointer(above)):
+            prefetch(skip(values, rows[side[later]] * width + pointer(features)[later]))
         feature = pointer(features)[slot]
         low = np.float64(values[rows[pointer(below)[slot]] * width + feature])
         high = np.float64(values[rows[pointer(above)[slot]] * width + feature])

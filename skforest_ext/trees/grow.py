@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64
+from numba import int64, uint64
 
 from skforest_ext.jit.compiler import inline, keep_loops_plain, kernel
 from skforest_ext.jit.lanes import LANES, where
@@ -16,9 +16,9 @@ from skforest_ext.trees.describe import (
     leaf_value,
     weigh,
 )
-from skforest_ext.trees.nodes import IS_SUBSET
+from skforest_ext.trees.nodes import IS_SUBSET, MISSING_RIGHT
 from skforest_ext.trees.ranks import RankTable, is_missing
-from skforest_ext.trees.search import MISSING_RIGHT, NONE_MISSING, Features, Split, find_split
+from skforest_ext.trees.search import NONE_MISSING, SENT_RIGHT, Features, Split, find_split
 from skforest_ext.trees.sorting import LOW_HALF
 from skforest_ext.trees.workspace import ENTROPY, SQUARED_ERROR, Node, Rules, Workspace
 
@@ -90,21 +90,23 @@ def _partition(work: Workspace, node: Node, split: Split, to_copy: int) -> tuple
         skip(work.weights, to),
         skip(work.keys, split.keys_at),
     )
-    n_left, below, above = 0, 0, 2**63 - 1
+    # Rows as words, counted from the cut: as unsigned numbers, those just left of it are the
+    # highest, and those just right of it the lowest.
+    cut, below, above = split.key + 1 << 32, uint64(0), uint64(2**64 - 1)
+    front, back = 0, node.size - 1
     for i in range(node.size):
-        key = int64(keys[i * LANES])
-        is_left = key <= split.key
-        place = where(is_left, n_left, node.size - 1 - i + n_left)
-        n_left += is_left
-        work.destinations[i], rows[place], weights[place] = place, node.rows[i], node.weights[i]
-        below = max(below, where(is_left, key << 32 | node.rows[i], 0))
-        above = min(above, where(is_left, 2**63 - 1, key << 32 | node.rows[i]))
+        row, weight = node.rows[i], node.weights[i]
+        word = (int64(keys[i * LANES]) << 32) + row - cut
+        place = where(word < 0, front, back)
+        front, back = front - (word >> 63), back - 1 - (word >> 63)
+        work.destinations[i], rows[place], weights[place] = place, row, weight
+        below, above = max(below, uint64(word)), min(above, uint64(word))
     for output in range(node.n_outputs):
         values = skip(node.targets, output * work.capacity)
         moved = skip(work.targets, (to_copy * node.n_outputs + output) * work.capacity + node.start)
         for i in range(node.size):
             moved[work.destinations[i]] = values[i]
-    return n_left, below & LOW_HALF, above & LOW_HALF
+    return front, int64(below) & LOW_HALF, int64(above) & LOW_HALF
 
 
 @inline
@@ -228,13 +230,8 @@ def grow_tree(
             ):
                 n_left, below, above = _partition(work, node, split, 1 - copy)
                 # With none missing here, a missing value follows the larger side.
-                missing_right = (
-                    where(
-                        split.missing == NONE_MISSING,
-                        2 * n_left <= size,
-                        split.missing == MISSING_RIGHT,
-                    )
-                    == 1
+                missing_right = (split.missing == SENT_RIGHT) | (
+                    (split.missing == NONE_MISSING) & (2 * n_left <= size)
                 )
                 if bag.is_categorical[split.feature]:
                     missing_right, n_levels = _list_levels(table, work, node, split, n_left)
@@ -244,7 +241,9 @@ def grow_tree(
                     n_listed = above
                 tree.children[slot], tree.features[slot] = n_nodes, split.feature
                 tree.below[slot], tree.above[slot] = below, above
-                tree.flags[slot] = missing_right + IS_SUBSET * bag.is_categorical[split.feature]
+                tree.flags[slot] = (
+                    MISSING_RIGHT * missing_right + IS_SUBSET * bag.is_categorical[split.feature]
+                )
                 _push(work, top, n_nodes + 1, start + n_left, size - n_left, depth + 1)
                 _push(work, top + 1, n_nodes, start, n_left, depth + 1)
                 top, n_nodes = top + 2, n_nodes + 2

@@ -27,6 +27,7 @@ from skforest_ext.jit.lanes import (
     lane_bits,
     lane_numbers,
     lane_of,
+    largest_lane,
     lowest_bit,
     maximum,
     where,
@@ -36,21 +37,13 @@ from skforest_ext.trees.criteria import NO_GAIN, gain_bound, split_gain
 from skforest_ext.trees.sorting import LOW_HALF, sort_words
 from skforest_ext.trees.workspace import BLOCK_ROWS, MAX_CELLS, SMALL_NODE, Node, Workspace
 
-_CELLS_PER_ROOT = 5.0
+_CELLS_PER_ROOT = 7.0
 
 
 class Cut(NamedTuple):
     gain: float
     lane: int  # -1 if nothing beat the gain that the search was given
     key: int
-
-
-@inline
-def _largest(lanes: Lanes) -> int:
-    largest = lane_of(lanes, 0)
-    for lane in range(1, LANES):
-        largest = max(largest, lane_of(lanes, lane))
-    return int64(largest)
 
 
 @inline
@@ -176,7 +169,7 @@ def best_cut(
     by_order = is_small and lane_bits(spans >= node.size) != 0
     shifts = filled_like(spans, 0) if is_small else _shifts_to_fit(work, node, spans)
     last_cells = _count_lower_keys(key_lanes, node.size, cells) if by_order else spans >> shifts
-    n_cells = node.size if by_order else _largest(last_cells) + 1
+    n_cells = node.size if by_order else largest_lane(last_cells) + 1
 
     sums = as_lanes(work.histogram)
     for i in range((n_cells + 1) * node.n_channels):
@@ -190,13 +183,11 @@ def best_cut(
 
     gains, edges = _best_edges(work, node, n_cells, last_cells)
     _copy_cell(work, node, n_cells, 0, work.total_sums)
-    gain, winner = to_beat, -1
-    for lane in range(LANES):
-        better = (lane_of(gains, lane) > gain) & ((lanes >> lane) & 1 == 1)
-        gain, winner = where(better, lane_of(gains, lane), gain), where(better, lane, winner)
-
-    key = 0
-    if winner >= 0:
+    gains = where((lanes >> lane_numbers()) & 1 == 1, gains, NO_GAIN)
+    gain, winner, key = to_beat, -1, 0
+    if largest_lane(gains) > to_beat:
+        gain = largest_lane(gains)
+        winner = lowest_bit(lane_bits(gains == gain))
         edge = int64(lane_of(edges, winner))
         if by_order:
             end = (edge + 2) * node.n_channels * LANES

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn import config_context
 
 from skforest_ext.trees.bridge import from_sklearn_tree
 from skforest_ext.trees.packed import Shape
-from skforest_ext.trees.unpacked import UnpackedTree
+from skforest_ext.trees.unpacked import UnpackedTree, places_in
 
 _TOP_EXPONENT = 90  # leaves room to sum a column in float32
 # The power of the target's unit in which each criterion's impurity comes.
@@ -88,9 +89,7 @@ def _true_values(tree: UnpackedTree, targets: ScaledTargets, shared: np.ndarray)
             (tree.left < 0) & (tree.impurities <= 1e-14 * (1 + tree.values[:, 0] ** 2))
         )
         blur = 1e-15 * (abs(values[leaves, 0]) + 4 * abs(tree.values[leaves, 0]) * targets.scale)
-        nearest = shared[
-            np.minimum(np.searchsorted(shared, values[leaves, 0] - blur), len(shared) - 1)
-        ]
+        nearest = shared[places_in(shared, values[leaves, 0] - blur)]
         is_near = abs(nearest - values[leaves, 0]) <= blur
         values[leaves[is_near], 0], impurities[leaves[is_near]] = nearest[is_near], 0.0
     return tree._replace(values=values, impurities=impurities)
@@ -124,7 +123,8 @@ def fit_native_tree(
     if features is not None and np.size(estimator.monotonic_cst) == shape.n_features > 1:
         estimator.monotonic_cst = np.asarray(estimator.monotonic_cst)[features]
     # Only its input check looks for missing values.
-    estimator.fit(X, targets.y, sample_weight=weights, check_input=columns.has_missing)
+    with config_context(skip_parameter_validation=True):  # the template was checked
+        estimator.fit(X, targets.y, sample_weight=weights, check_input=columns.has_missing)
 
     tree = from_sklearn_tree(estimator)
     local = np.maximum(tree.features, 0)

@@ -1,8 +1,8 @@
 """The packed node: a row of 32-bit words, usually two.
 
-    cut    the threshold, as float32, or as float64 in two words. In a leaf, its item;
+    cut    the threshold's key (see `keys`): one word, or two for float64. In a leaf, its item;
            in a subset split, the listed levels.
-    link   steps to the left child (0 in a leaf) | is subset | missing right | feature
+    link   1 + feature | missing right | is subset | steps to the left child. 0 in a leaf.
     steps  only in trees whose steps do not fit in the link
 
 The right child follows the left one. A leaf's item is `2 * i` for shared value (or class)
@@ -14,15 +14,16 @@ not go where missing values go: as bits if all are below `INLINE_LEVELS`, otherw
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64
 
 from skforest_ext.jit.compiler import inline, kernel
+from skforest_ext.jit.lanes import where
 from skforest_ext.jit.pointers import Pointer, pointer, pointers, skip
+from skforest_ext.trees.keys import float32_key, float64_key, values_of_keys
 
-MISSING_RIGHT, IS_SUBSET = 1, 2
+IS_SUBSET, MISSING_RIGHT = 1, 2
 INLINE_LEVELS = 31
 POOLED = -(2**31)
-MAX_FEATURES = 2**29
+MAX_FEATURES = 2**28
 
 
 class Layout(NamedTuple):
@@ -30,22 +31,21 @@ class Layout(NamedTuple):
 
     n_words: int
     link_word: int  # 2 if cuts are float64
-    feature_bits: int
     steps_word: int
-    steps_shift: int
+    test_shift: int  # the link's bits from here up are the test: the feature and the two flags
+    steps_mask: int
 
     @property
-    def dtype(self) -> type:
-        """The type in which input is compared."""
-        return np.float64 if self.link_word == 2 else np.float32
+    def is_float64(self) -> bool:
+        return self.link_word == 2
 
 
 def choose_layout(n_features: int, n_nodes: int, needs_float64: bool) -> Layout:
     """The smallest layout for trees of up to `n_nodes` nodes."""
-    link, feature_bits = 1 + needs_float64, (n_features - 1).bit_length()
-    if feature_bits + 2 + n_nodes.bit_length() <= 32:
-        return Layout(link + 1, link, feature_bits, link, feature_bits + 2)
-    return Layout(link + 2, link, feature_bits, link + 1, 0)
+    link, steps_bits = 1 + needs_float64, 30 - n_features.bit_length()
+    if n_nodes.bit_length() <= steps_bits:
+        return Layout(link + 1, link, link, steps_bits, 2**steps_bits - 1)
+    return Layout(link + 2, link, link + 1, 0, 2**31 - 1)
 
 
 class Fields(NamedTuple):
@@ -59,43 +59,32 @@ class Fields(NamedTuple):
 
 
 @inline
-def _float32_bits_below(threshold: float) -> int:
+def _key_of_cut(threshold: float, layout: Layout) -> int:
     """Rounded down, so that every float32 compares as it does with `threshold` itself."""
+    if layout.link_word == 2:
+        return float64_key(threshold)
     single = np.float32(threshold)
-    bits = int64(np.float32(single).view(np.int32))
-    return bits - (single > threshold) * (1 + 2 * (bits >> 63))
+    below = float32_key(single) - (single > threshold)
+    return below - ((single == 0) & (threshold < 0))  # past the key that -0.0 would have
 
 
 @inline
-def write_node(
-    node: Pointer, layout: Layout, steps: int, feature: int, flags: int, threshold: float, item: int
-) -> None:
-    is_leaf = steps == 0
-    if layout.link_word == 2:
-        bits = int64(np.float64(threshold).view(np.int64))
-        node[1] = 0 if is_leaf | (flags & IS_SUBSET != 0) else bits >> 32
-    else:
-        bits = _float32_bits_below(threshold)
-    node[0] = item if is_leaf | (flags & IS_SUBSET != 0) else bits
-    node[layout.steps_word] = 0
-    node[layout.link_word] = 0 if is_leaf else flags << layout.feature_bits | feature
-    node[layout.steps_word] |= steps << layout.steps_shift
+def write_node(node: Pointer, layout: Layout, cut: int, test: int, steps: int) -> None:
+    node[layout.link_word - 1] = cut >> 32
+    node[0], node[layout.steps_word] = cut, 0
+    node[layout.link_word] = test << layout.test_shift
+    node[layout.steps_word] |= steps
 
 
 @kernel
 def _write_nodes(fields: Fields, layout: Layout, nodes: np.ndarray) -> None:
     parts = pointers(fields)
     for slot in range(nodes.shape[0]):
-        steps = max(parts.children[slot] - slot, 0)
-        write_node(
-            skip(pointer(nodes), slot * layout.n_words),
-            layout,
-            steps,
-            int64(parts.features[slot]),
-            int64(parts.flags[slot]),
-            parts.thresholds[slot],
-            int64(parts.items[slot]),
-        )
+        steps, flags = max(parts.children[slot] - slot, 0), parts.flags[slot]
+        has_item = (steps == 0) | (flags & IS_SUBSET != 0)
+        cut = where(has_item, parts.items[slot], _key_of_cut(parts.thresholds[slot], layout))
+        test = where(steps == 0, 0, parts.features[slot] + 1 << 2 | flags)
+        write_node(skip(pointer(nodes), slot * layout.n_words), layout, cut, test, steps)
 
 
 def encode_nodes(fields: Fields, n_nodes: int, layout: Layout) -> np.ndarray:
@@ -104,17 +93,20 @@ def encode_nodes(fields: Fields, n_nodes: int, layout: Layout) -> np.ndarray:
     return nodes
 
 
+def read_tests(nodes: np.ndarray, layout: Layout) -> np.ndarray:
+    return (nodes[:, layout.link_word].view(np.uint32) >> layout.test_shift).view(np.int32)
+
+
 def decode_nodes(nodes: np.ndarray, layout: Layout) -> Fields:
-    words = nodes.view(np.uint32)
-    steps = (words[:, layout.steps_word] >> layout.steps_shift).astype(np.int32)
-    link = nodes[:, layout.link_word]
+    steps, tests = nodes[:, layout.steps_word] & layout.steps_mask, read_tests(nodes, layout)
+    keys = nodes[:, : layout.link_word].copy().view(f"u{4 * layout.link_word}")[:, 0]
     with np.errstate(invalid="ignore"):  # an item's bits may spell a signalling NaN
-        cuts = nodes[:, : layout.link_word].copy().view(layout.dtype)[:, 0].astype(np.float64)
+        thresholds = values_of_keys(keys).astype(np.float64)
     return Fields(
         children=(steps + np.arange(len(nodes), dtype=np.int32)) * (steps > 0),
-        features=link & ((1 << layout.feature_bits) - 1),
-        flags=((link >> layout.feature_bits) & 3).astype(np.uint8),
-        thresholds=cuts,
+        features=np.maximum((tests >> 2) - 1, 0),
+        flags=(tests & 3).astype(np.uint8),
+        thresholds=thresholds,
         items=nodes[:, 0].copy(),
     )
 

@@ -1,16 +1,18 @@
 """The packed forest: the one copy of a model's trees, and all that predicts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from skforest_ext.jit.pointers import read_only
-from skforest_ext.parallel import count_threads, map_in_threads
+from skforest_ext.parallel import MIN_PARALLEL_SECONDS, count_threads, even_spans, map_in_threads
+from skforest_ext.trees.keys import ALL_ROWS, make_keys, sparse_keys
+from skforest_ext.trees.leaves import add_leaf_gaps, add_leaf_values
 from skforest_ext.trees.nodes import Layout, decode_nodes, encode_nodes
 from skforest_ext.trees.walk import (
     INNER,
@@ -21,10 +23,7 @@ from skforest_ext.trees.walk import (
     OWN,
     POOL,
     SHARED,
-    add_leaf_gaps,
-    add_leaf_values,
     find_leaves,
-    has_infinity,
 )
 
 NO_VALUES = np.empty(0)
@@ -32,11 +31,12 @@ NO_POOL = np.empty(0, np.uint16)
 _ONE_TREE = np.zeros((2, N_STARTS), np.int64)
 
 # A block of rows goes through one tree after another, so both should stay in the cache.
-_BLOCK_ROWS, _BLOCK_BYTES, _MIN_BLOCK_ROWS = 32768, 2**21, 256
-_SPARSE_BLOCK_BYTES = 2**24
-_TREES_PER_CALL = 128
-_SECONDS_PER_PAIR = 25e-9
-_ROW_NUMBERS = read_only(np.arange(_BLOCK_ROWS, dtype=np.int32))
+_BLOCK_ROWS, _BLOCK_VALUES, _MIN_BLOCK_ROWS = 8192, 2**17, 64
+_MAX_BLOCK_VALUES = 2**24
+_PAIRS_PER_CALL = 2**17
+_SECONDS_PER_PAIR = 15e-9
+
+Take = Callable[[slice, np.ndarray, slice, np.ndarray], None]
 
 
 class Shape(NamedTuple):
@@ -70,28 +70,32 @@ class PackedTree(NamedTuple):
     criterion: str
 
     def predict(self, shape: Shape, X: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
-        """The values for `X[rows]`, where X is finite and of the layout's type."""
-        out = np.zeros((len(rows), shape.width))
-        if sparse.issparse(X) or X.size > MAX_ADDRESS:
-            parts = _dense_blocks(X[rows], 0, len(rows), self.layout.dtype)
-            blocks: Any = ((part, block, _ROW_NUMBERS[: len(block)]) for part, block in parts)
+        """The values for `X[rows]`, of a contiguous float array, its keys, or a tidy CSR matrix."""
+        out, size = np.zeros((len(rows), shape.width)), _block_rows(shape)
+        tops, is_float64, rows = range(0, len(rows), size), self.layout.is_float64, read_only(rows)
+        blocks: Any
+        if sparse.issparse(X):
+            blocks = zip(sparse_keys(X[rows], is_float64, 0, len(rows), size), repeat(ALL_ROWS))
+        elif X.ndim == 2:
+            blocks = ((make_keys(X, is_float64, rows[top : top + size]), ALL_ROWS) for top in tops)
         else:
-            blocks = [(slice(None), X, rows)]
-        for part, block, numbers in blocks:
-            items = np.empty((1, len(numbers)), np.int32)
+            blocks, size = [(X, rows)], len(rows)
+        for top, (keys, chosen) in zip(tops, blocks, strict=False):
+            part = out[top : top + size]
+            items = np.empty((1, len(part)), np.int32)
             find_leaves(
                 self.nodes,
-                self.layout,
+                self.layout[:],
                 _ONE_TREE,
                 self.pool,
                 shape.has_subsets,
-                read_only(block),
-                read_only(numbers),
+                keys,
+                chosen,
                 True,
                 items,
             )
             add_leaf_values(
-                items, _ONE_TREE, self.shared, self.own_values, shape.n_classes, hard, out[part]
+                items, _ONE_TREE, self.shared, self.own_values, shape.n_classes, hard, part
             )
         return out
 
@@ -111,36 +115,11 @@ def moments_about(
     )
 
 
-def _dense_blocks(X: Any, start: int, stop: int, dtype: Any) -> Iterator[tuple[slice, np.ndarray]]:
-    """Rows `start` to `stop` of an array or a CSR matrix without duplicates, checked."""
-    is_sparse = not isinstance(X, np.ndarray)
-    row_bytes = X.shape[1] * np.dtype(dtype).itemsize
-    if is_sparse:
-        size = min(max(_SPARSE_BLOCK_BYTES // row_bytes, 1), _BLOCK_ROWS, stop - start)
-        zeros = np.zeros((size, X.shape[1]), dtype)
-    else:
-        size = min(max(_BLOCK_BYTES // row_bytes, _MIN_BLOCK_ROWS), _BLOCK_ROWS)
-        size = min(size, MAX_ADDRESS // X.shape[1])
-    for first in range(start, stop, max(size, 1)):
-        last = min(first + size, stop)
-        if is_sparse:
-            entries = slice(X.indptr[first], X.indptr[last])
-            rows = np.repeat(np.arange(last - first), np.diff(X.indptr[first : last + 1]))
-            zeros[rows, X.indices[entries]] = checked_values(X.data[entries], dtype)
-            yield slice(first, last), read_only(zeros[: last - first])
-            zeros[rows, X.indices[entries]] = 0
-        else:
-            yield slice(first, last), checked_values(X[first:last], dtype)
-
-
-def checked_values(values: np.ndarray, dtype: Any) -> np.ndarray:
-    if values.dtype != dtype:
-        with np.errstate(over="ignore"):
-            values = values.astype(dtype, order="C")
-    values = read_only(values)
-    if has_infinity(values.reshape(-1)):
-        raise ValueError(f"Input X contains infinity or a value too large for {values.dtype!r}.")
-    return values
+def _block_rows(shape: Shape) -> int:
+    fitting = min(
+        max(_BLOCK_VALUES // (shape.n_features + shape.width), _MIN_BLOCK_ROWS), _BLOCK_ROWS
+    )
+    return max(min(fitting, _MAX_BLOCK_VALUES // shape.n_features), 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,52 +163,68 @@ class PackedForest(Sequence[PackedTree]):
         )
 
     @cached_property
-    def _calls(self) -> list[tuple[slice, np.ndarray]]:
-        """Runs of trees that the walker can take at once, with their rows of `starts`."""
-        largest = int(np.diff(self.starts[:, NODE]).max()) * self.layout.n_words
-        size = max(min(_TREES_PER_CALL, MAX_ADDRESS // largest), 1)
-        runs = [slice(first, min(first + size, len(self))) for first in range(0, len(self), size)]
-        return [(run, self.starts[run]) for run in runs]
+    def _trees_per_call(self) -> int:
+        return MAX_ADDRESS // int(np.diff(self.starts[:, NODE]).max())
 
-    def _walk(self, X: Any, n_jobs: int | None, want_items: bool, take: Any) -> None:
+    @cached_property
+    def _few_rows(self) -> int:
+        """Up to so many rows need neither blocks nor threads."""
+        most = int(MIN_PARALLEL_SECONDS / _SECONDS_PER_PAIR) // len(self)
+        return min(most, _block_rows(self.shape)) if len(self) <= self._trees_per_call else 0
+
+    def _leaves(self, keys: np.ndarray, starts: np.ndarray, want_items: bool) -> np.ndarray:
+        leaves, has_subsets = np.empty((len(starts), len(keys)), np.int32), self.shape.has_subsets
+        find_leaves(
+            self.nodes,
+            self.layout[:],
+            starts,
+            self.pool,
+            has_subsets,
+            keys,
+            ALL_ROWS,
+            want_items,
+            leaves,
+        )
+        return leaves
+
+    def _walk(self, X: Any, n_jobs: int | None, want_items: bool, take: Take) -> None:
         """Call `take(trees, starts, rows, leaves)` for each run of trees and block of rows."""
+        n_rows, size, is_dense = X.shape[0], _block_rows(self.shape), isinstance(X, np.ndarray)
+        n_threads = count_threads(n_jobs, n_rows * len(self) * _SECONDS_PER_PAIR)
 
         def walk(span: tuple[int, int]) -> None:
-            for rows, block in _dense_blocks(X, *span, self.layout.dtype):
-                for trees, starts in self._calls:
-                    leaves = np.empty((len(starts), len(block)), np.int32)
-                    find_leaves(
-                        self.nodes,
-                        self.layout,
-                        starts,
-                        self.pool,
-                        self.shape.has_subsets,
-                        block,
-                        _ROW_NUMBERS[: len(block)],
-                        want_items,
-                        leaves,
-                    )
-                    take(trees, starts, rows, leaves)
+            blocks: Any
+            if is_dense:
+                blocks = [make_keys(X[span[0] : span[1]], self.layout.is_float64)]
+            else:
+                blocks = sparse_keys(X, self.layout.is_float64, *span, size)
+            for top, keys in zip(range(*span, size), blocks, strict=True):
+                n_trees = min(_PAIRS_PER_CALL // len(keys), self._trees_per_call)
+                for first in range(0, len(self), n_trees):
+                    trees = slice(first, min(first + n_trees, len(self)))
+                    starts, rows = self.starts[trees], slice(top, top + len(keys))
+                    take(trees, starts, rows, self._leaves(keys, starts, want_items))
 
-        n_rows = X.shape[0]
-        n_threads = count_threads(n_jobs, n_rows * len(self) * _SECONDS_PER_PAIR)
-        if n_threads == 1:
-            return walk((0, n_rows))
-        n_spans = n_threads * -(-n_rows // (n_threads * _BLOCK_ROWS))
-        edges = [n_rows * i // n_spans for i in range(n_spans + 1)]
-        map_in_threads(walk, pairwise(edges), n_threads)
+        n_spans = n_threads * -(-n_rows // (n_threads * (size if is_dense else _BLOCK_ROWS)))
+        map_in_threads(walk, even_spans(n_rows, n_spans), n_threads)
 
     def predict(self, X: Any, hard: bool, n_jobs: int | None) -> np.ndarray:
         """The mean of the trees' values, as `(n_rows, shape.width)`."""
-        out = np.zeros((X.shape[0], self.shape.width))
-
-        def add(_: slice, starts: np.ndarray, rows: slice, items: np.ndarray) -> None:
-            add_leaf_values(
-                items, starts, self.shared, self.own_values, self.shape.n_classes, hard, out[rows]
+        out, values = (
+            np.zeros((X.shape[0], self.shape.width)),
+            (self.shared, self.own_values, self.shape.n_classes, hard),
+        )
+        if len(out) <= self._few_rows and type(X) is np.ndarray:
+            items = self._leaves(make_keys(X, self.layout.is_float64), self.starts[:-1], True)
+            add_leaf_values(items, self.starts, *values, out)
+        else:
+            self._walk(
+                X,
+                n_jobs,
+                True,
+                lambda _, starts, rows, items: add_leaf_values(items, starts, *values, out[rows]),
             )
-
-        self._walk(X, n_jobs, True, add)
-        out /= len(self)
+        out /= float(len(self.criteria))
         return out
 
     def moments(self, X: Any, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
@@ -252,9 +247,8 @@ class PackedForest(Sequence[PackedTree]):
         """Each row's leaf in each tree, as `(n_rows, n_trees)`."""
         out = np.empty((len(self), X.shape[0]), np.intp)
 
-        def store(trees: slice, starts: np.ndarray, rows: slice, words: np.ndarray) -> None:
-            roots = starts[:, NODE] - starts[0, NODE]
-            out[trees, rows] = words // self.layout.n_words - roots[:, None]
+        def store(trees: slice, starts: np.ndarray, rows: slice, leaves: np.ndarray) -> None:
+            out[trees, rows] = leaves - (starts[:, NODE] - starts[0, NODE])[:, None]
 
         self._walk(X, n_jobs, False, store)
         return out.T
@@ -287,7 +281,7 @@ def join_trees(
 
     map_in_threads(copy, range(len(trees)), count_threads(n_jobs, nodes.nbytes * 0.4e-9))
     return PackedForest(
-        shape=shape._replace(needs_float64=layout.dtype is np.float64),
+        shape=shape._replace(needs_float64=layout.is_float64),
         layout=layout,
         starts=starts,
         shared_sizes=np.array([len(tree.shared) for tree in trees]),

@@ -9,10 +9,17 @@ import numpy as np
 from numba import int64
 
 from skforest_ext.jit.compiler import inline, kernel
-from skforest_ext.jit.pointers import Pointer, pointer, read_only, reinterpret, skip
-from skforest_ext.parallel import count_threads, map_in_threads
+from skforest_ext.jit.pointers import (
+    AHEAD,
+    Pointer,
+    pointer,
+    prefetch,
+    read_only,
+    skip,
+)
+from skforest_ext.parallel import count_threads, even_spans, map_in_threads
 
-_COLUMNS_PER_TASK = 8
+_COLUMNS_PER_TASK, _ROWS_PER_TILE = 8, 128
 _SECONDS_PER_VALUE = 15e-9
 _ROW_BITS = 2**32 - 1
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -97,6 +104,7 @@ def _number_values(ordered: np.ndarray, ranks: np.ndarray) -> int:
     words, out = pointer(ordered), pointer(ranks)
     rank, previous = 0, -(2**31)
     for i in range(ordered.size):
+        prefetch(skip(out, words[min(i + AHEAD, ordered.size - 1)] & _ROW_BITS))
         rank += words[i] >> 32 != previous
         previous = words[i] >> 32
         out[words[i] & _ROW_BITS] = rank
@@ -153,20 +161,23 @@ def is_missing(table: RankTable, row: int, feature: int) -> bool:
 
 
 @kernel
-def _pack_rows(columns: np.ndarray, places: np.ndarray, table: RankTable) -> None:
-    n_features, n_rows = columns.shape
-    offsets = pointer(table.offsets)
-    for row in range(n_rows):
-        place = pointer(places)[row]
-        if place >= 0:
-            out = skip(pointer(table.packed), place * table.row_bytes)
-            for feature in range(n_features):
-                rank = reinterpret(skip(pointer(columns), feature * n_rows + row), np.uint8)
-                for byte in range(offsets[feature + 1] - offsets[feature]):
-                    out[offsets[feature] + byte] = rank[byte]
+def _pack_rows(
+    columns: np.ndarray, places: np.ndarray, table: RankTable, first: int, stop: int
+) -> None:
+    """Of the caller's rows `first` to `stop`, whose lines of `table` stay in the cache."""
+    packed, offsets = pointer(table.packed), pointer(table.offsets)
+    for start in range(first, stop, _ROWS_PER_TILE):
+        for feature in range(columns.shape[0]):
+            ranks = skip(pointer(columns), feature * columns.shape[1])
+            for byte in range(offsets[feature + 1] - offsets[feature]):
+                out = skip(packed, offsets[feature] + byte)
+                for row in range(start, min(start + _ROWS_PER_TILE, stop)):
+                    place = pointer(places)[row]
+                    if place >= 0:
+                        out[place * table.row_bytes] = ranks[row] >> 8 * byte
 
 
-def build_rank_table(ranks: Ranks, order: np.ndarray) -> RankTable:
+def build_rank_table(ranks: Ranks, order: np.ndarray, n_jobs: int | None = None) -> RankTable:
     """The ranks of the rows `order`, in that order."""
     widths = np.array([max(1, -(-int(n).bit_length() // 8)) for n in ranks.n_distinct])
     offsets = np.concatenate([[0], np.cumsum(widths)]).astype(np.int32)
@@ -178,5 +189,7 @@ def build_rank_table(ranks: Ranks, order: np.ndarray) -> RankTable:
     )
     places = np.full(ranks.columns.shape[1], -1, np.int32)
     places[order] = np.arange(len(order))
-    _pack_rows(ranks.columns, places, table)
+    n_threads = count_threads(n_jobs, ranks.columns.size * 2e-9)
+    spans = even_spans(len(places), n_threads)
+    map_in_threads(lambda span: _pack_rows(ranks.columns, places, table, *span), spans, n_threads)
     return table

@@ -18,7 +18,7 @@ from skforest_ext.jit.lanes import (
     minimum,
     where,
 )
-from skforest_ext.jit.pointers import Pointer, skip
+from skforest_ext.jit.pointers import AHEAD, Pointer, prefetch, skip
 from skforest_ext.jit.stream import draw_next
 from skforest_ext.trees.criteria import NO_GAIN
 from skforest_ext.trees.histogram import Cut, best_cut
@@ -26,7 +26,8 @@ from skforest_ext.trees.levels import order_levels
 from skforest_ext.trees.ranks import RankTable
 from skforest_ext.trees.workspace import Node, Workspace
 
-NONE_MISSING, MISSING_LEFT, MISSING_RIGHT = range(3)
+NONE_MISSING, SENT_LEFT, SENT_RIGHT = range(3)
+_CACHE_LINE = 64
 
 
 class Features(NamedTuple):
@@ -47,6 +48,18 @@ class Split(NamedTuple):
 
 
 @inline
+def _prefetch_ranks(table: RankTable, work: Workspace, row: int) -> None:
+    ranks = skip(table.packed, row * table.row_bytes)
+    if table.row_bytes <= 3 * _CACHE_LINE:
+        prefetch(ranks)
+        prefetch(skip(ranks, table.row_bytes >> 1))
+        prefetch(skip(ranks, table.row_bytes - 1))
+    else:
+        for lane in range(LANES):
+            prefetch(skip(ranks, work.batch_offsets[lane]))
+
+
+@inline
 def _load_keys(table: RankTable, work: Workspace, node: Node, keys: Pointer, n_lanes: int) -> None:
     """Read the ranks of the features in `work.batch`, and their range. Idle lanes get 0."""
     in_use = lane_numbers() < n_lanes
@@ -55,8 +68,10 @@ def _load_keys(table: RankTable, work: Workspace, node: Node, keys: Pointer, n_l
     missing_keys = where(in_use, as_lanes(work.missing_keys)[0], 0)
     lowest, highest = filled_like(masks, 2**31 - 1), filled_like(masks, 0)
     for i in range(node.size):
+        if i + AHEAD < node.size:
+            _prefetch_ranks(table, work, node.rows[i + AHEAD])
         row = skip(table.packed, node.rows[i] * table.row_bytes)
-        ranks = gather(row, work.batch_offsets, keys) & masks
+        ranks = gather(row, work.batch_offsets) & masks
         ranks = where(ranks == 0, missing_keys, ranks)
         as_lanes(keys)[i] = ranks
         lowest, highest = minimum(lowest, ranks), maximum(highest, ranks)
@@ -144,7 +159,7 @@ def find_split(
         else:
             cut = best_cut(work, node, keys, n_lanes, lanes, best.gain)
         if cut.lane >= 0:
-            missing = MISSING_RIGHT if is_retry else (with_missing >> cut.lane) & 1
+            missing = SENT_RIGHT if is_retry else (with_missing >> cut.lane) & 1
             best = Split(
                 cut.gain, int64(work.batch[cut.lane]), spare_at + cut.lane, cut.key, missing
             )

@@ -167,6 +167,13 @@ def _check_structure(tree: UnpackedTree, shape: Shape) -> None:
         raise ValueError("A tree is damaged: its nodes do not form a tree over these features.")
 
 
+def places_in(shared: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The first of `shared` that is not below each value, or else the last."""
+    order, places = np.argsort(values), np.empty(len(values), np.intp)
+    places[order] = np.searchsorted(shared, values[order])  # in order, it is far quicker
+    return np.minimum(places, len(shared) - 1)
+
+
 def _find_shared(
     values: np.ndarray, impurities: np.ndarray, shape: Shape, shared: np.ndarray
 ) -> np.ndarray:
@@ -175,7 +182,7 @@ def _find_shared(
         index = values.argmax(axis=1)
         matches = (values.max(axis=1) == 1) & (np.count_nonzero(values, axis=1) == 1)
     elif len(shared):
-        index = np.minimum(np.searchsorted(shared, values[:, 0]), len(shared) - 1)
+        index = places_in(shared, values[:, 0])
         matches = shared[index] == values[:, 0]
     else:
         return np.full(len(values), -1)
@@ -195,7 +202,7 @@ def pack_tree(tree: UnpackedTree, shape: Shape, shared: np.ndarray = NO_VALUES) 
     values, impurities = tree.values[leaves], tree.impurities[leaves]
     index = _find_shared(values, impurities, shape, shared)
     is_own = index < 0
-    items, flags = np.zeros(size, np.int32), tree.missing_right[order].astype(np.uint8)
+    items, flags = np.zeros(size, np.int32), tree.missing_right[order] * np.uint8(MISSING_RIGHT)
     items[children == 0] = np.where(is_own, 2 * np.cumsum(is_own) - 1, 2 * index)
     pool = NO_POOL
     slots = np.flatnonzero(np.isin(order, list(tree.subsets)) & (children > 0))

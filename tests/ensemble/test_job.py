@@ -63,9 +63,9 @@ def test_a_cluster_grows_the_same_forest_and_gets_the_data_once(client):
         return dask_worker.state.executed_count, fetched
 
     counts, fetched = zip(*client.run(history).values(), strict=True)
-    assert min(counts) >= 1
-    assert sum(counts) > 4
+    # The first worker made the data, each fetched or held it, and each grew at least one batch.
     assert sorted(map(len, fetched)) == [0, 1]
+    assert min(count + len(keys) for count, keys in zip(counts, fetched, strict=True)) >= 3
 
 
 @pytest.mark.parametrize("victim", [0, 1])
