@@ -4,11 +4,13 @@ import importlib
 import os
 import platform
 import sys
+import warnings
 from importlib.metadata import version
 
 SUITES = ("speed", "stress", "oob", "features", "reports")
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", module="sklearn")
     libraries = ", ".join(f"{name} {version(name)}" for name in ("scikit-learn", "numba", "numpy"))
     print(f"{os.cpu_count()} cores, Python {platform.python_version()}, {libraries}", flush=True)
     for argument in sys.argv[1:] or SUITES:

@@ -1,7 +1,11 @@
 """The search, the bootstrap's set-up, inspection, intervals, trends and DataFrames."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from sklearn.base import is_classifier
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.inspection import permutation_importance
 from sklearn.metrics import root_mean_squared_error
@@ -153,37 +157,34 @@ def trend() -> None:
     print_table("Trends", rows)
 
 
+def _frame_figures(Forest: Any, X: pd.DataFrame, y: np.ndarray, n_splits: int) -> str:
+    times, errors = [], []
+    for seed in range(n_splits):
+        X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=seed)
+        model = Forest(**SETTINGS).fit(X_train[:1000], y_train[:1000])
+        times.append(seconds(partial(model.fit, X_train, y_train), budget=2))
+        if is_classifier(model):
+            errors.append(1 - model.score(X_test, y_test))
+        else:
+            errors.append(root_mean_squared_error(y_test, model.predict(X_test)))
+    return f"{np.median(times):.2f} ({np.mean(errors):.4g})"
+
+
 def frames() -> None:
-    rows = []
-    for name, (frame, y) in {
-        "diamonds": datasets.real("diamonds"),
-        "flights": datasets.flights(),
-    }.items():
-        for encoding, X in {
-            "as it is": frame,
-            "one-hot": pd.get_dummies(frame, dtype=np.float32),
-        }.items():
-            X, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=0)
-            model = (
-                sfx.DecorrelatedForestRegressor
-                if name == "diamonds"
-                else sfx.DecorrelatedForestClassifier
-            )(**SETTINGS)
-            model.fit(X[:1000], y_train[:1000])
-            took = seconds(lambda model=model, X=X, y=y_train: model.fit(X, y))
-            error = (
-                root_mean_squared_error(y_test, model.predict(X_test))
-                if name == "diamonds"
-                else 1 - model.score(X_test, y_test)
-            )
-            rows.append(
-                {
-                    "data": f"{name}, {encoding}",
-                    "fit, seconds": took,
-                    "held-out RMSE or error rate": f"{error:.4g}",
-                }
-            )
-    print_table("DataFrames", rows)
+    diamonds, flights = datasets.real("diamonds"), datasets.flights()
+    rows = [
+        {
+            "data": name,
+            "as it is": _frame_figures(Forest, frame, y, n_splits),
+            "one-hot": _frame_figures(Forest, pd.get_dummies(frame, dtype=np.float32), y, n_splits),
+        }
+        for name, Forest, (frame, y), n_splits in (
+            ("diamonds, forest", sfx.DecorrelatedForestRegressor, diamonds, 5),
+            ("diamonds, bagging", sfx.OOBBaggingRegressor, diamonds, 5),
+            ("flights, forest", sfx.DecorrelatedForestClassifier, flights, 2),
+        )
+    ]
+    print_table("DataFrames: seconds to fit (held-out RMSE or error rate)", rows)
 
 
 CASES = {case.__name__: case for case in (search, bootstrap, inspection, intervals, trend, frames)}

@@ -5,7 +5,7 @@ import statistics
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
 from typing import Any
 
 import numpy as np
@@ -55,8 +55,15 @@ class PeakMemory:
 
 
 def in_own_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Stops the process before it exhausts the machine's memory."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+        future = pool.submit(function, *arguments)
+        while not wait([future], timeout=0.25).done:
+            if psutil.virtual_memory().available < 2**30:
+                for child in multiprocessing.active_children():
+                    child.kill()
+                raise MemoryError("It needs more memory than this machine has.")
+        return future.result()
 
 
 def geometric_mean(values: Any) -> float:

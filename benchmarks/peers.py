@@ -15,7 +15,9 @@ def _fit_like_sklearn(
     regressor: Any, classifier: Any, work: Workload, n_trees: int, **settings: Any
 ) -> Any:
     settings = {"max_features": work.max_features, "n_jobs": THREADS, "oob_score": False} | settings
-    forest = (classifier if work.classify else regressor)(n_trees, random_state=0, **settings)
+    forest = (classifier if work.classify else regressor)(
+        n_trees, random_state=work.seed, **settings
+    )
     return forest.fit(work.X, work.y)
 
 
@@ -56,6 +58,7 @@ class _YDF:
             winner_take_all=False,
             compute_oob_performances=False,
             num_threads=THREADS,
+            random_seed=work.seed + 1,
         ).train({"x": work.X, "y": work.y})
 
     def predict(self, X: np.ndarray) -> np.ndarray:

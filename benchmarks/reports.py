@@ -73,7 +73,8 @@ def table() -> None:
     rows = [
         _table_row(kind, n)
         for kind in ("consecutive", "scattered", "text")
-        for n in (100_000, 1_000_000)
+        for n in (100_000, 1_000_000, 10_000_000)
+        if kind != "text" or n <= 1_000_000
     ]
     print_table("Building, checking and summarising a table", rows)
 

@@ -26,6 +26,7 @@ N_TREES = int(os.environ.get("TREES", 100))
 BATCHES = (1, 100, 1000, 10_000, 100_000, 1_000_000)
 # Peers take up to a minute over the largest batch, so only these workloads have it.
 WITH_LARGEST_BATCH = ("friedman", "classification")
+STORED = ("ours", "scikit-learn")
 CHART = Path("benchmarks/results/speed.png")
 
 
@@ -59,28 +60,20 @@ def _time_predictions(predict: Predict, name: str, work: Workload) -> dict[Any, 
     return figures
 
 
-def _size_figures(model: Any, store: Path) -> dict[str, float]:
-    with store.open("wb") as file:
-        pickle.dump(model, file, protocol=5)
-
+def _measure_stored(store: Path) -> dict[str, float]:
     def load() -> Any:
         with store.open("rb") as file:
             return pickle.load(file)
 
+    load()
+    figures = {"pickle": store.stat().st_size, "load": seconds(load, budget=1)}
+    tracemalloc.start()
+    model = load()
     if hasattr(model, "engine_"):
-        load()
-        tracemalloc.start()
-        loaded = load()
-        memory = tracemalloc.get_traced_memory()[0]
-        tracemalloc.stop()
-        del loaded
-    else:  # scikit-learn's trees allocate outside Python
-        memory = sum(
-            array.nbytes
-            for tree in model.estimators_
-            for array in (tree.tree_.value, tree.tree_.__getstate__()["nodes"])
-        )
-    return {"pickle": store.stat().st_size, "load": seconds(load, budget=1), "memory": memory}
+        return figures | {"memory": tracemalloc.get_traced_memory()[0]}
+    # scikit-learn's trees allocate outside Python.
+    states = (tree.tree_.__getstate__() for tree in model.estimators_)
+    return figures | {"memory": sum(s["values"].nbytes + s["nodes"].nbytes for s in states)}
 
 
 def _measure_trainer(peer: str, name: str, folder: Path) -> dict[Any, float]:
@@ -94,8 +87,12 @@ def _measure_trainer(peer: str, name: str, folder: Path) -> dict[Any, float]:
         "fit": first if first > 5 else seconds(lambda: train(work, N_TREES), budget=5),
     }
     figures |= _time_predictions(_predictor(model, work), name, work)
-    if peer in ("ours", "scikit-learn"):
-        figures |= _size_figures(model, folder / peer)
+    if len(work.y_test) < 1000:  # one seed's error would be mostly luck
+        models = (train(work._replace(seed=seed), N_TREES) for seed in range(50))
+        figures["error"] = np.mean([_held_out_error(_predictor(m, work), work) for m in models])
+    if peer in STORED:
+        with (folder / peer).open("wb") as file:
+            pickle.dump(model, file, protocol=5)
     return figures
 
 
@@ -114,7 +111,7 @@ def _measure_server(peer: str, name: str, folder: Path) -> dict[Any, float]:
 
 
 def _measure_own_ratios(name: str) -> dict[str, float]:
-    work, rounds = CASES[name](), 1 if name == "million" else 3
+    work, rounds = CASES[name](), 1 if name == "million" else 5
     model = fit_ours(work, N_TREES)
     predict, X = _predictor(model, work), np.resize(work.X_test, (100_000, work.X.shape[1]))
 
@@ -144,8 +141,10 @@ def _measure(name: str) -> dict[str, dict[Any, float]]:
             try:
                 measure = _measure_trainer if peer in TRAINERS else _measure_server
                 by_peer[peer] = in_own_process(measure, peer, name, Path(folder))
+                if peer in STORED:
+                    by_peer[peer] |= in_own_process(_measure_stored, Path(folder) / peer)
             except Exception as error:
-                if peer in ("ours", "scikit-learn"):
+                if peer in STORED:
                     raise
                 print(f"{peer} could not run {name}: {error!r}", flush=True)
     return by_peer

@@ -15,6 +15,7 @@ class Workload(NamedTuple):
     X_test: np.ndarray
     y_test: np.ndarray
     max_features: int
+    seed: int = 0
 
     @property
     def classify(self) -> bool:

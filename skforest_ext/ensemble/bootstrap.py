@@ -55,15 +55,25 @@ def _random_shares(seed: int, start: int, count: int) -> np.ndarray:
 def _draw_by_weight(
     seed: int, n_draws: int, ends: np.ndarray, guide: np.ndarray, counts: np.ndarray
 ) -> None:
-    """`ends` are running weights, up to 1. `guide[k]` is the first unit past `k / n`."""
-    n_units, unit = ends.size, 0
-    for k in range(n_units):
-        while pointer(ends)[unit] * n_units < k:
-            unit += 1
-        pointer(guide)[k] = unit
+    """`ends` come as weights and become their running share, up to 1.
+
+    A share's unit is sought from `guide[k]`, the number of units that end before `k / n`.
+    """
+    n_units, total = ends.size, 0.0
+    for unit in range(n_units):
+        total += pointer(ends)[unit]
+        pointer(ends)[unit], pointer(guide)[unit] = total, 0
+    for unit in range(n_units):
+        pointer(ends)[unit] /= total
+        after = int64(pointer(ends)[unit] * n_units) + 1
+        if after < n_units:
+            pointer(guide)[after] = unit + 1
+    for k in range(1, n_units):
+        pointer(guide)[k] = max(pointer(guide)[k], pointer(guide)[k - 1])
     for draw in range(n_draws):
         share = random_share(seed, draw)
         unit = pointer(guide)[int64(share * n_units)]
+        unit += pointer(ends)[unit] <= share  # the usual step, without a branch to mispredict
         while pointer(ends)[unit] <= share:
             unit += 1
         pointer(counts)[unit] += 1
@@ -117,10 +127,8 @@ class Sampler:
             aside = heavy[_random_shares(seed, _ASIDE, len(heavy)) < aside_shares]
             weights = self.unit_weights.copy()
             weights[aside[: self.n_units - 1]] = 0
-            ends = np.cumsum(weights)
-            _draw_by_weight(
-                seed, self.n_draws, ends / ends[-1], np.empty(len(ends), np.int32), counts
-            )
+            guide = np.empty(len(weights), np.int32)
+            _draw_by_weight(seed, self.n_draws, weights, guide, counts)
         return counts
 
     def out_of_bag(self, counts: np.ndarray) -> np.ndarray:

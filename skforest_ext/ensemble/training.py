@@ -1,5 +1,6 @@
 """`fit` itself: from checked parameters and the user's data to a `Model`."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
 from numbers import Integral
@@ -171,8 +172,8 @@ def fit_model(
             spawn_seeds(recipe.root_seed, len(numbers), numbers.start).tolist()
         )
     )
-    for grown in watch(arriving):
-        members.append(grown.count_in(tally))
+    with contextlib.closing(arriving):  # or threads would go on growing after an interrupt
+        members.extend(grown.count_in(tally) for grown in watch(arriving))
     model = _assemble(job, members, recipe, data, tally)
     if foreign is None:
         return model

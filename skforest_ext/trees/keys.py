@@ -18,6 +18,8 @@ from skforest_ext.jit.compiler import inline, kernel
 from skforest_ext.jit.lanes import where
 from skforest_ext.jit.pointers import pointer, read_only, skip
 
+# A subset split holds the levels below this in its own node, a bit each.
+INLINE_LEVELS = 31
 _HAS_MISSING, _HAS_INFINITY = 1, 2
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 ALL_ROWS = read_only(np.empty(0, np.int32))
@@ -43,6 +45,29 @@ def level_of_key(key: int, is_float64: bool) -> int:
     if is_float64:
         value = np.int64(key ^ -(2**63)).view(np.float64)
     return int64(where((key != 0) & (value >= 0) & (value < 2**16), value, -1.0))
+
+
+def _tabulate_small_levels(dtype: Any, top_bits: int) -> np.ndarray:
+    """By the top bits of their keys, which tell whole numbers below 32 from all others."""
+    size = np.dtype(dtype).itemsize
+    levels, table = (
+        np.arange(INLINE_LEVELS, dtype=dtype),
+        np.full(2**top_bits, INLINE_LEVELS, np.uint8),
+    )
+    table[(levels.view(f"u{size}") >> 8 * size - top_bits) + 2 ** (top_bits - 1)] = levels
+    return table
+
+
+_SMALL_LEVELS_32 = _tabulate_small_levels(np.float32, 13)
+_SMALL_LEVELS_64 = _tabulate_small_levels(np.float64, 16)
+
+
+@inline
+def small_level_of_key(key: Any, is_float64: bool) -> int:
+    """As `level_of_key` and much quicker, but `INLINE_LEVELS` for any level not below that."""
+    if is_float64:
+        return int64(pointer(_SMALL_LEVELS_64)[key >> np.uint64(48)])
+    return int64(pointer(_SMALL_LEVELS_32)[key >> np.uint64(19) & np.uint64(2**13 - 1)])
 
 
 def values_of_keys(keys: np.ndarray) -> np.ndarray:

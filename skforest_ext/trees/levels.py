@@ -24,8 +24,8 @@ def _score_levels(work: Workspace, node: Node, keys: Pointer, n_levels: int) -> 
     """Each level's mean target along the direction in `left_sums`, less the node's."""
     for i in range(n_levels):
         work.level_scores[work.picked[i]] = 0.0
-    total = 0.0
-    for entry in range(node.n_entries):
+    total, first = 0.0, int64(node.criterion == SQUARED_ERROR)  # the weights have no direction
+    for entry in range(first, first + node.n_outputs):
         channels = skip(work.channels, entry * work.capacity)
         amounts = skip(work.amounts, entry * work.capacity)
         for i in range(node.size):
@@ -72,18 +72,11 @@ def _start_direction(work: Workspace, node: Node) -> None:
 
 
 @inline
-def order_levels(work: Workspace, node: Node, keys: Pointer) -> int:
-    """Replace the levels in one lane's `keys` by their places from 1; return their number."""
-    n_levels = 0
-    for i in range(node.size):
-        level = keys[i * LANES]
-        work.picked[n_levels] = level
-        n_levels += work.level_weights[level] == 0
-        work.level_weights[level] += node.weights[i]
-
+def _sort_levels(work: Workspace, node: Node, keys: Pointer, n_levels: int) -> Pointer:
+    """Those in `work.picked`, by score. Each is in the low half of a word."""
     _start_direction(work, node)
     has_one_direction = node.n_target_channels <= 2 + (node.criterion == SQUARED_ERROR)
-    for step in range(1 if has_one_direction or n_levels == 2 else _POWER_STEPS):
+    for step in range(1 if has_one_direction else _POWER_STEPS):
         if step:
             _turn_direction(work, node, keys)
         _score_levels(work, node, keys, n_levels)
@@ -98,10 +91,22 @@ def order_levels(work: Workspace, node: Node, keys: Pointer) -> int:
             (work.level_scores[level] - lowest) / (highest - lowest) if highest > lowest else 0.0
         )
         work.picked[i] = int64(share * _TOP_KEY) << 32 | level
-        work.level_weights[level] = 0.0
-    ordered = sort_words(work.picked, n_levels, _TOP_KEY, work.sort_spare, work.sort_counts)
+    return sort_words(work.picked, n_levels, _TOP_KEY, work.sort_spare, work.sort_counts)
+
+
+@inline
+def order_levels(work: Workspace, node: Node, keys: Pointer) -> int:
+    """Replace the levels in one lane's `keys` by their places from 1; return their number."""
+    n_levels = 0
+    for i in range(node.size):
+        level = keys[i * LANES]
+        work.picked[n_levels] = level
+        n_levels += work.level_weights[level] == 0
+        work.level_weights[level] += node.weights[i]
+    ordered = work.picked if n_levels == 2 else _sort_levels(work, node, keys, n_levels)
     for place in range(n_levels):
-        work.level_keys[ordered[place] & LOW_HALF] = place + 1
+        level = ordered[place] & LOW_HALF
+        work.level_keys[level], work.level_weights[level] = place + 1, 0.0
     for i in range(node.size):
         keys[i * LANES] = work.level_keys[keys[i * LANES]]
     return n_levels

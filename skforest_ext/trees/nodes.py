@@ -18,10 +18,9 @@ import numpy as np
 from skforest_ext.jit.compiler import inline, kernel
 from skforest_ext.jit.lanes import where
 from skforest_ext.jit.pointers import Pointer, pointer, pointers, skip
-from skforest_ext.trees.keys import float32_key, float64_key, values_of_keys
+from skforest_ext.trees.keys import INLINE_LEVELS, float32_key, float64_key, values_of_keys
 
 IS_SUBSET, MISSING_RIGHT = 1, 2
-INLINE_LEVELS = 31
 POOLED = -(2**31)
 MAX_FEATURES = 2**28
 

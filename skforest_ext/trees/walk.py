@@ -14,8 +14,8 @@ from numba import int64, uint64
 from skforest_ext.jit.compiler import inline, kernel
 from skforest_ext.jit.lanes import where
 from skforest_ext.jit.pointers import Pointer, pointer, prefetch, reinterpret, scratch, skip
-from skforest_ext.trees.keys import level_of_key
-from skforest_ext.trees.nodes import INLINE_LEVELS, IS_SUBSET, MISSING_RIGHT, POOLED, Layout
+from skforest_ext.trees.keys import level_of_key, small_level_of_key
+from skforest_ext.trees.nodes import IS_SUBSET, MISSING_RIGHT, POOLED, Layout
 
 # Columns of a forest's `starts`, which has a row for each tree and one for the end.
 NODE, LEAF, OWN, POOL, INNER, SHARED = range(6)
@@ -43,11 +43,14 @@ class _Walk(NamedTuple):
 
 
 @inline
-def _is_listed(walk: _Walk, pair: int, item: int, level: int) -> bool:
-    """Whether the subset split with this item lists the level."""
-    if item >= 0:
-        return (uint64(level) < uint64(INLINE_LEVELS)) & (item >> (level & 31) & 1 == 1)
-    listed = skip(walk.pool, walk.starts[pair // walk.n_rows * N_STARTS + POOL] + item - POOLED)
+def _is_pooled(walk: _Walk, pair: int, item: int, level: int) -> bool:
+    """Whether the level is on the list in the pool that this item points to."""
+    listed = skip(
+        walk.pool,
+        walk.starts[int64(np.uint32(pair) // np.uint32(walk.n_rows)) * N_STARTS + POOL]
+        + item
+        - POOLED,
+    )
     place, size = 1, int64(listed[0])
     while size > 1:
         half = size >> 1
@@ -67,11 +70,16 @@ def _step(walk: _Walk, layout: Layout, has_subsets: bool, i: int) -> None:
     key = uint64(walk.keys[i][link >> (walk.key_shift & 63)])
     goes_right = int64(cut < key)
     if has_subsets:
-        flags = link >> layout.test_shift
+        flags, is_float64 = link >> (layout.test_shift & 63), layout.link_word == 2
         item = where(flags & IS_SUBSET != 0, np.int32(node[0]), 0)
-        level = level_of_key(int64(key), layout.link_word == 2)
-        by_subset = _is_listed(walk, walk.pairs[i], item, level) != (flags & MISSING_RIGHT != 0)
-        goes_right = where(flags & IS_SUBSET != 0, by_subset, goes_right)
+        is_listed = item >> small_level_of_key(key, is_float64) & 1
+        if item < 0:
+            is_listed = int64(
+                _is_pooled(walk, walk.pairs[i], item, level_of_key(int64(key), is_float64))
+            )
+        goes_right = where(
+            flags & IS_SUBSET != 0, is_listed ^ flags // MISSING_RIGHT & 1, goes_right
+        )
     at += (node[layout.steps_word] & layout.steps_mask) + goes_right
     walk.nodes[i] = at
     prefetch(skip(walk.words, at * layout.n_words))
@@ -138,7 +146,7 @@ def find_leaves(
         scratch(_PAIRS, pointer(keys)),
         scratch(_PAIRS, first_node),
     )
-    n_active = pair = row = 0
+    n_active, pair, row, results = 0, 0, 0, pointer(out)
     while n_active or pair < out.size:
         while n_active < _PAIRS and pair < out.size:
             n_new, root = min(_PAIRS - n_active, n_rows - row), tree[NODE] - first_node
@@ -150,11 +158,11 @@ def find_leaves(
             if row == n_rows:
                 tree, row = skip(tree, N_STARTS), 0
         n_steps = _STEPS_PER_SWEEP if pair < out.size else _LAST_STEPS_PER_SWEEP
-        if layout.n_words == 2 and not has_subsets:
-            # Given as constants, the usual case compiles to half the instructions.
-            usual = Layout(2, 1, 1, layout.test_shift, layout.steps_mask)
-            n_active = _sweep(walk, usual, False, n_active, n_steps, want_items, pointer(out))
+        # Given as constants, the usual cases compile to half the instructions.
+        usual = Layout(2, 1, 1, layout.test_shift, layout.steps_mask)
+        if layout.n_words > 2:
+            n_active = _sweep(walk, layout, has_subsets, n_active, n_steps, want_items, results)
+        elif has_subsets:
+            n_active = _sweep(walk, usual, True, n_active, n_steps, want_items, results)
         else:
-            n_active = _sweep(
-                walk, layout, has_subsets, n_active, n_steps, want_items, pointer(out)
-            )
+            n_active = _sweep(walk, usual, False, n_active, n_steps, want_items, results)

@@ -3,7 +3,6 @@ import onnxruntime
 import pandas as pd
 import pytest
 import shap
-import skl2onnx
 import treelite
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble
@@ -19,7 +18,7 @@ from skforest_ext.trees.bridge import HOLDS_SUBSETS
 from tests.helpers import data_for, linear_data, response
 
 
-def test_shap_onnx_and_treelite_agree_with_the_model(Estimator):
+def test_shap_and_treelite_agree_with_the_model(Estimator):
     X, y = data_for(Estimator)
     X = X.astype(np.float32)
     model = Estimator(n_estimators=8, max_features=2, random_state=0).fit(X, y)
@@ -36,6 +35,15 @@ def test_shap_onnx_and_treelite_agree_with_the_model(Estimator):
     )
     compiled = treelite.sklearn.import_model(forest)
     assert_allclose(treelite.gtil.predict(compiled, X).squeeze(), expected, atol=1e-6)
+
+
+def test_onnx_agrees_with_the_model(Estimator):
+    # Version 1.20 imports a class that scikit-learn 1.10 has removed.
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
+    X, y = data_for(Estimator)
+    X = X.astype(np.float32)
+    model = Estimator(n_estimators=8, max_features=2, random_state=0).fit(X, y)
+    forest, expected = model.to_sklearn(), response(model, X)
     graph = skl2onnx.to_onnx(
         forest, X[:1], options={"zipmap": False} if is_classifier(model) else None
     )

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.callback import ProgressBar
+from sklearn.callback import FitCallback, ProgressBar
 from sklearn.neighbors import KNeighborsRegressor
 
 from skforest_ext import DecorrelatedForestRegressor, OOBBaggingRegressor
@@ -109,7 +109,7 @@ def test_scikit_learns_progress_bar(n_estimators, capsys):
     assert "100%" in capsys.readouterr().out
 
 
-class AfterThree:
+class AfterThree(FitCallback):
     def __init__(self, action):
         self.action, self.n_members = action, 0
 
@@ -123,7 +123,6 @@ class AfterThree:
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
-@pytest.mark.filterwarnings("ignore:.*tasks which were still being processed")
 def test_an_interrupt_stops_the_fit_and_keeps_the_earlier_model(n_jobs):
     def interrupt():
         raise KeyboardInterrupt
