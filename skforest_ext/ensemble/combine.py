@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skforest_ext.checks import number_labels
-from skforest_ext.ensemble.levels import MAX_LEVELS, are_rising_numbers, sort_levels
+from skforest_ext.ensemble.levels import MAX_LEVELS, Levels, are_rising_numbers, sort_levels
 from skforest_ext.ensemble.members import Members, OtherMembers, TreeMembers
 from skforest_ext.ensemble.model import Model
 from skforest_ext.ensemble.schema import Schema
@@ -56,6 +56,20 @@ def _schema_with_empty_columns_filled(model: Model, others: list[Schema]) -> Sch
                 subsets=sorted({*schema.subsets, *{column}.intersection(other.subsets)}),
             )
     return schema
+
+
+def _respell_levels(models: Sequence[Model]) -> list[Model]:
+    """One shard's 1 may be another's "1". Each level gets the type in which it first came."""
+    seen: dict[int, list[Any]] = {}
+    respelt = []
+    for model in models:
+        levels = dict(model.schema.levels)
+        for column in model.schema.subsets:
+            levels[column] = Levels(seen.get(column, []), True).respell(levels[column])
+            seen[column] = list({*seen.get(column, []), *levels[column]})
+        schema = dataclasses.replace(model.schema, levels=levels)
+        respelt.append(dataclasses.replace(model, schema=schema))
+    return respelt
 
 
 def _merge_schemas(schemas: list[Schema]) -> Schema:
@@ -115,7 +129,7 @@ def _aligned_trees(
         places = {level: code for code, level in enumerate(schema.levels[column])}
         codes[column] = np.array([places[level] for level in model.schema.levels[column]])
     classes = [*map(np.searchsorted, outputs.classes or [], model.outputs.classes or [])]
-    trees = []
+    trees, shape = [], shape._replace(needs_float64=model.needs_float64)  # joining widens them
     for number, packed in enumerate(members.fitted):
         tree = members.unpacked(number)
         subsets = {
@@ -128,6 +142,7 @@ def _aligned_trees(
 
 def merge_models(models: Sequence[Model], why: str) -> Model:
     """One model in which every member has one vote. `why` explains the lack of OOB figures."""
+    models = _respell_levels(models)
     first = models[0]
     if len({(type(model.members), model.hard, model.trends is None) for model in models}) > 1:
         raise ValueError(

@@ -14,6 +14,7 @@ MAX_LEVELS = 65_535
 _ID_SHARE, _ID_MIN_ROWS = 0.8, 30
 # Text is numbers if nearly every row is one, however written: 1,5 or 1 200 or $3 or 7%.
 _NUMBER_SHARE = 0.9
+_WHOLE_NUMBER = re.compile(r"\s*[-+]?[0-9]{1,100}\s*")
 _WRITTEN_NUMBER = re.compile(r"\s*[-+]?[$€£]?\s*[.,]?\d[\d.,' ]*([eE][-+]?\d+)?\s*[%€]?\s*")
 
 
@@ -61,6 +62,8 @@ def kind_of_values(column: Column, name: str) -> str | None:
 
 def _spelling(level: Any) -> Any:
     """What stays the same when a value is retyped or read back from CSV."""
+    if _WHOLE_NUMBER.fullmatch(str(level)):
+        return NUMBER, int(level)  # a float could not tell long ids apart
     parsed = parse(level)
     if parsed is None or parsed[1] != parsed[1]:
         return str(level).strip().casefold()
@@ -83,6 +86,7 @@ class Levels:
         self._codes = {
             value: value if self.are_own_codes else place for place, value in enumerate(values)
         }
+        self._has_floats = any(isinstance(value, float) for value in values)
 
     @cached_property
     def _by_spelling(self) -> dict[Any, list[Any]]:
@@ -91,9 +95,24 @@ class Levels:
             alike.setdefault(_spelling(value), []).append(value)
         return alike
 
+    def respell(self, others: list[Any]) -> list[Any]:
+        """`others`, with each number or time that is among these levels in its type here."""
+        own = set(others)
+        found = [self._by_spelling.get(_spelling(v), []) if parse(v) else [] for v in others]
+        respelt = [
+            alike[0] if len(alike) == 1 and alike[0] not in own else value
+            for value, alike in zip(others, found, strict=True)
+        ]
+        return respelt if len(set(respelt)) == len(others) else others
+
     def code(self, value: Any, name: str) -> float:
         """NaN for a level that training never saw."""
         value = as_level(value)
+        if isinstance(value, float) and abs(value) >= 2**53 and not self._has_floats:
+            raise ValueError(
+                f"Column {name} has {value!r}, a float too large to be exact. "
+                "Read it as integers or as text."
+            )
         if value in self._codes:
             return self._codes[value]
         alike = self._by_spelling.get(_spelling(value), [])

@@ -59,10 +59,11 @@ class TrainingSet:
 
 def cast_matrix(matrix: Any, needs_float64: bool) -> Any:
     """As trees compare it; infinities are refused."""
+    dtype = np.float64 if needs_float64 else np.float32
     if sparse.issparse(matrix):
-        values = checked_values(matrix.data, np.float32)
+        values = checked_values(matrix.data, dtype)
         return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
-    return checked_values(matrix, np.float64 if needs_float64 else np.float32)
+    return checked_values(matrix, dtype)
 
 
 def _rank_targets(targets: Targets, rows: Any) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime as dt
+import re
 from functools import cached_property
 from typing import Any
 
@@ -9,13 +10,22 @@ import numpy as np
 
 from skforest_ext.checks import check_labels, number_labels, restore_integers, some
 
+# The digits that a `datetime` drops.
+_NANOSECONDS = re.compile(r"\.\d{6}(\d{1,3})")
+
 
 def _as_times(values: np.ndarray) -> np.ndarray:
     """Dates, datetimes or their ISO text, in UTC if they have a zone."""
-    times = [dt.datetime.fromisoformat(str(value).strip()) for value in values.tolist()]
-    return np.array(
-        [(t - (t.utcoffset() or dt.timedelta())).replace(tzinfo=None) for t in times], "M8[us]"
-    )
+    texts = [str(value).strip() for value in values.tolist()]
+    moments = map(dt.datetime.fromisoformat, texts)
+    in_utc = [
+        (each - (each.utcoffset() or dt.timedelta())).replace(tzinfo=None) for each in moments
+    ]
+    times = np.array(in_utc, "M8[us]")
+    extra = [
+        int(found[1].ljust(3, "0")) if (found := _NANOSECONDS.search(text)) else 0 for text in texts
+    ]
+    return times + np.array(extra, "m8[ns]") if any(extra) else times
 
 
 def _storable(values: np.ndarray) -> np.ndarray:

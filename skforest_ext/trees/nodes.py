@@ -110,6 +110,20 @@ def decode_nodes(nodes: np.ndarray, layout: Layout) -> Fields:
     )
 
 
+def convert_nodes(nodes: np.ndarray, layout: Layout, wider: Layout) -> np.ndarray:
+    """In a wider layout, where every value still goes the way that its float32 went."""
+    fields = decode_nodes(nodes, layout)
+    if wider.is_float64 and not layout.is_float64:
+        with np.errstate(invalid="ignore", over="ignore"):
+            cuts = fields.thresholds
+            edges = cuts / 2 + np.nextafter(
+                cuts.astype(np.float32), np.float32(np.inf)
+            ) / np.float64(2)
+            edges = np.where(edges.astype(np.float32) > cuts, np.nextafter(edges, -np.inf), edges)
+        fields = fields._replace(thresholds=edges)
+    return encode_nodes(fields, len(nodes), wider)
+
+
 def encode_subsets(levels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The items and the pool for subset splits that list `sizes` of `levels` each."""
     owners = np.repeat(np.arange(len(sizes)), sizes)

@@ -13,7 +13,7 @@ from skforest_ext.jit.pointers import read_only
 from skforest_ext.parallel import MIN_PARALLEL_SECONDS, count_threads, even_spans, map_in_threads
 from skforest_ext.trees.keys import ALL_ROWS, make_keys, sparse_keys
 from skforest_ext.trees.leaves import add_leaf_gaps, add_leaf_values
-from skforest_ext.trees.nodes import Layout, decode_nodes, encode_nodes
+from skforest_ext.trees.nodes import Layout, convert_nodes
 from skforest_ext.trees.walk import (
     INNER,
     LEAF,
@@ -276,7 +276,7 @@ def join_trees(
         tree = trees[number]
         words = tree.nodes
         if tree.layout != layout:
-            words = encode_nodes(decode_nodes(words, tree.layout), len(words), layout)
+            words = convert_nodes(words, tree.layout, layout)
         nodes[starts[number, NODE] : starts[number + 1, NODE]] = words
 
     map_in_threads(copy, range(len(trees)), count_threads(n_jobs, nodes.nbytes * 0.4e-9))

@@ -133,3 +133,19 @@ def test_an_ensemble_is_a_sequence_of_its_members():
     model.fit(*linear_data())
     assert len(model) == 3
     assert [tree.random_state for tree in model] == [model[i].random_state for i in range(3)]
+
+
+@pytest.mark.parametrize("retype", [str, np.float32])
+def test_a_level_is_the_same_in_another_type(retype):
+    values, y = [0.1, 2, 10] * 20, [0, 10, 20] * 20
+    frames = [pd.DataFrame({"c": pd.Categorical(c)}) for c in (values, [*map(retype, values)])]
+    merged = merge_forests([DecorrelatedForestRegressor(5).fit(frame, y) for frame in frames])
+    for frame in frames:
+        assert_allclose(merged.predict(frame), y)
+
+
+def test_float32_trees_decide_as_before_beside_float64_ones(rng):
+    X, y = np.c_[rng.integers(0, 50, 300) / 5, np.zeros(300)], rng.normal(size=300)
+    parts = [DecorrelatedForestRegressor(5).fit(X + shift, y) for shift in (0, [1.7e9, 0])]
+    new = np.c_[np.arange(100) / 10, np.zeros(100)]
+    assert_allclose(2 * merge_forests(parts).predict(new), sum(p.predict(new) for p in parts))

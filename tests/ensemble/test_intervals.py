@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.linear_model import Ridge
 
 from skforest_ext import DecorrelatedForestRegressor, OOBBaggingRegressor
@@ -70,3 +71,11 @@ def test_too_few_rows_and_bad_requests():
         model.fit(X, y, groups=np.arange(50) % 5).predict_interval(X)
     with pytest.raises(ValueError, match="oob_score=False"):
         model.set_params(oob_score=False).fit(X, y).predict_interval(X)
+
+
+def test_sparse_rows_keep_float64_where_the_model_needs_it(rng):
+    X = 1.7e9 + np.arange(300.0)[:, None]
+    model = DecorrelatedForestRegressor(30, trend="linear").fit(X, X[:, 0] + rng.normal(size=300))
+    assert_allclose(
+        model.predict_interval(sparse.csr_array(X)), model.predict_interval(X), rtol=1e-12
+    )

@@ -218,3 +218,14 @@ def test_levels_that_are_not_text_match_in_any_type(values, other_type):
         model = DecorrelatedForestRegressor(5, categorical_features=["c"]).fit(trained, y)
         for frame in frames:
             assert_allclose(model.predict(frame), y)
+
+
+@pytest.mark.parametrize("retype", [int, str])
+def test_a_long_id_is_not_taken_for_its_neighbour(retype):
+    def frame(ids):
+        return pd.DataFrame({"c": pd.Categorical([*map(retype, ids)])})
+
+    model = DecorrelatedForestRegressor(2).fit(frame([10**18, 5]), [0, 1])
+    assert np.isnan(model.encode(frame([10**18, 10**18 + 1]))).ravel().tolist() == [False, True]
+    with pytest.raises(ValueError, match="too large to be exact"):
+        model.predict(pd.DataFrame({"c": [1e18]}))

@@ -249,6 +249,7 @@ def test_weights_and_groups_reach_only_what_takes_them(wrapped, plain):
     [
         pd.date_range("2020-01-01", periods=60),
         pd.date_range("2020-01-01", periods=60, freq="h", tz="Asia/Tokyo"),
+        pd.date_range("2020-01-01", periods=60, freq="ns", tz="UTC"),
         pd.date_range("2020-01-01", periods=60).date,
         pd.MultiIndex.from_product([range(20), [*"abc"]]),
     ],
