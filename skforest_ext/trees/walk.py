@@ -23,7 +23,7 @@ N_STARTS = 6
 # The walker reports a node's number in 31 bits.
 MAX_ADDRESS = 2**31 - 1
 
-_PAIRS, _GROUP = 384, 8
+_PAIRS, _GROUP = 256, 8
 # More keys than this do not stay in the cache, so they are fetched ahead too.
 _CACHED_KEYS = 2**18
 _STEPS_PER_SWEEP, _LAST_STEPS_PER_SWEEP = 8, 5
