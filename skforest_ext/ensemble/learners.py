@@ -43,7 +43,7 @@ class Learner(ABC):
 
     @abstractmethod
     def predict(self, member: Any, features: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
-        """The member's values for some of the caller's rows."""
+        """The member's values for some of the caller's rows, as `Tally.add` takes them."""
 
     @abstractmethod
     def collect(self, members: list[Any], features: Any, n_jobs: int | None) -> Members: ...
@@ -103,7 +103,7 @@ class _TreeLearner(Learner):
     def predict(
         self, member: PackedTree, features: Any, rows: np.ndarray, hard: bool
     ) -> np.ndarray:
-        return member.predict(self.shape, self._keys, rows, hard)
+        return member.predict_tersely(self.shape, self._keys, rows, hard)
 
     def collect(self, members: list[Any], features: Any, n_jobs: int | None) -> Members:
         return TreeMembers(self.template, features, join_trees(members, self.shape, n_jobs))

@@ -38,6 +38,17 @@ def _add_member(
             pointer(powers)[row * width + column] += error * error
 
 
+@kernel
+def _add_classes(
+    rows: np.ndarray, classes: np.ndarray, sums: np.ndarray, powers: np.ndarray, counts: np.ndarray
+) -> None:
+    for i in range(rows.size):
+        row = pointer(rows)[i]
+        pointer(counts)[row] += 1
+        pointer(sums)[row * sums.shape[1] + pointer(classes)[i]] += 1.0
+        pointer(powers)[row] += 1.0
+
+
 class Tally:
     """Running sums by row. Members must be added in order, so that sums never vary."""
 
@@ -50,14 +61,12 @@ class Tally:
         self.counts = np.zeros(n_rows, np.int32)
 
     def add(self, rows: np.ndarray, values: np.ndarray) -> None:
-        _add_member(
-            read_only(rows),
-            read_only(values),
-            self._centres,
-            self._sums,
-            self._squares,
-            self.counts,
-        )
+        """One member's `(n_rows, width)` values, or the number of each row's certain class."""
+        rows, values = read_only(rows), read_only(values)
+        if values.ndim == 1:
+            _add_classes(rows, values, self._sums, self._squares, self.counts)
+        else:
+            _add_member(rows, values, self._centres, self._sums, self._squares, self.counts)
 
     def means(self, rows: Any = _ALL) -> np.ndarray:
         """NaN for a row that was never out of bag."""

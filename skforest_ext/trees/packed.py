@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,35 +68,33 @@ class PackedTree(NamedTuple):
     inner: np.ndarray
     criterion: str
 
+    def _items(self, shape: Shape, X: Any, rows: np.ndarray) -> np.ndarray:
+        items, rows = np.empty((1, len(rows)), np.int32), read_only(rows)
+        tree = self.nodes, self.layout[:], _ONE_TREE, self.pool, shape.has_subsets
+        if X.ndim == 3:
+            find_leaves(*tree, X, rows, True, items)
+            return items
+        size, is_float64 = _block_rows(shape), self.layout.is_float64
+        tops = range(0, len(rows), size)
+        if sparse.issparse(X):
+            blocks = sparse_keys(X[rows], is_float64, 0, len(rows), size)
+        else:
+            blocks = (make_keys(X, is_float64, rows[top : top + size]) for top in tops)
+        for top, keys in zip(tops, blocks, strict=False):
+            find_leaves(*tree, keys, ALL_ROWS, True, items[:, top : top + size])
+        return items
+
     def predict(self, shape: Shape, X: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
         """The values for `X[rows]`, of a contiguous float array, its keys, or a tidy CSR matrix."""
-        out, size = np.zeros((len(rows), shape.width)), _block_rows(shape)
-        tops, is_float64, rows = range(0, len(rows), size), self.layout.is_float64, read_only(rows)
-        blocks: Any
-        if sparse.issparse(X):
-            blocks = zip(sparse_keys(X[rows], is_float64, 0, len(rows), size), repeat(ALL_ROWS))
-        elif X.ndim == 2:
-            blocks = ((make_keys(X, is_float64, rows[top : top + size]), ALL_ROWS) for top in tops)
-        else:
-            blocks, size = [(X, rows)], len(rows)
-        for top, (keys, chosen) in zip(tops, blocks, strict=False):
-            part = out[top : top + size]
-            items = np.empty((1, len(part)), np.int32)
-            find_leaves(
-                self.nodes,
-                self.layout[:],
-                _ONE_TREE,
-                self.pool,
-                shape.has_subsets,
-                keys,
-                chosen,
-                True,
-                items,
-            )
-            add_leaf_values(
-                items, _ONE_TREE, self.shared, self.own_values, shape.n_classes, hard, part
-            )
+        out, items = np.zeros((len(rows), shape.width)), self._items(shape, X, rows)
+        add_leaf_values(items, _ONE_TREE, self.shared, self.own_values, shape.n_classes, hard, out)
         return out
+
+    def predict_tersely(self, shape: Shape, X: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
+        """As `predict`, but just each row's class number if every leaf holds one class."""
+        if shape.n_classes and not len(self.own_values):
+            return self._items(shape, X, rows)[0] >> 1
+        return self.predict(shape, X, rows, hard)
 
 
 def narrowest(counts: np.ndarray) -> np.ndarray:
@@ -172,18 +169,16 @@ class PackedForest(Sequence[PackedTree]):
         most = int(MIN_PARALLEL_SECONDS / _SECONDS_PER_PAIR) // len(self)
         return min(most, _block_rows(self.shape)) if len(self) <= self._trees_per_call else 0
 
+    @cached_property
+    def _constants(self) -> tuple[tuple[int, ...], np.ndarray, int, np.ndarray]:
+        """Layout, starts, width and tree count. Finding them takes a tenth of a one-row call."""
+        return self.layout[:], self.starts[:-1], self.shape.width, np.array(len(self), float)
+
     def _leaves(self, keys: np.ndarray, starts: np.ndarray, want_items: bool) -> np.ndarray:
-        leaves, has_subsets = np.empty((len(starts), len(keys)), np.int32), self.shape.has_subsets
+        leaves = np.empty((len(starts), len(keys)), np.int32)
+        layout, has_subsets = self._constants[0], self.shape.has_subsets
         find_leaves(
-            self.nodes,
-            self.layout[:],
-            starts,
-            self.pool,
-            has_subsets,
-            keys,
-            ALL_ROWS,
-            want_items,
-            leaves,
+            self.nodes, layout, starts, self.pool, has_subsets, keys, ALL_ROWS, want_items, leaves
         )
         return leaves
 
@@ -210,21 +205,19 @@ class PackedForest(Sequence[PackedTree]):
 
     def predict(self, X: Any, hard: bool, n_jobs: int | None) -> np.ndarray:
         """The mean of the trees' values, as `(n_rows, shape.width)`."""
-        out, values = (
-            np.zeros((X.shape[0], self.shape.width)),
-            (self.shared, self.own_values, self.shape.n_classes, hard),
-        )
+        _, all_starts, width, n_trees = self._constants
+        out = np.zeros((X.shape[0], width))
+        shared, own, n_classes = self.shared, self.own_values, self.shape.n_classes
         if len(out) <= self._few_rows and type(X) is np.ndarray:
-            items = self._leaves(make_keys(X, self.layout.is_float64), self.starts[:-1], True)
-            add_leaf_values(items, self.starts, *values, out)
+            items = self._leaves(make_keys(X, self.layout.is_float64), all_starts, True)
+            add_leaf_values(items, all_starts, shared, own, n_classes, hard, out)
         else:
-            self._walk(
-                X,
-                n_jobs,
-                True,
-                lambda _, starts, rows, items: add_leaf_values(items, starts, *values, out[rows]),
-            )
-        out /= float(len(self.criteria))
+
+            def add(_: slice, starts: np.ndarray, rows: slice, items: np.ndarray) -> None:
+                add_leaf_values(items, starts, shared, own, n_classes, hard, out[rows])
+
+            self._walk(X, n_jobs, True, add)
+        out /= n_trees
         return out
 
     def moments(self, X: Any, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:

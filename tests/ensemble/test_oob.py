@@ -12,6 +12,8 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
 from skforest_ext import DecorrelatedForestClassifier, OOBBaggingClassifier, OOBBaggingRegressor
+from skforest_ext.ensemble.oob import Tally
+from skforest_ext.ensemble.targets import read_targets
 from tests.helpers import CLASSIFIERS, REGRESSORS, data_for, linear_data, response
 
 
@@ -37,6 +39,32 @@ def test_rows_never_out_of_bag_are_nan_and_skipped(regressor):
     assert_array_equal(np.isnan(model.oob_prediction_), model.oob_counts_ == 0)
     assert model.oob_coverage_ < 1
     assert model.oob_score_ == pytest.approx(0.94, abs=0.03)
+
+
+@pytest.mark.parametrize("voting", ["soft", "hard"])
+def test_trees_with_and_without_mixed_leaves_are_tallied_alike(classifier, voting, rng):
+    X, y = rng.normal(size=(80, 3)), rng.integers(0, 5, 80)
+    X[1], y[:2] = X[0], (3, 4)
+    model = classifier.set_params(voting=voting).fit(X, y)
+    sums, is_pure = np.zeros((80, 5)), set()
+    for tree, bag in zip(model.estimators_, model.estimators_samples_, strict=True):
+        rows = np.setdiff1d(np.arange(80), bag)
+        shares = tree.predict_proba(X[rows])
+        sums[rows] += np.eye(5)[shares.argmax(axis=1)] if voting == "hard" else shares
+        is_pure.add(tree.predict_proba(X).max(axis=1).min() == 1)
+    assert is_pure == {True, False}
+    assert_allclose(model.oob_decision_function_, sums / model.oob_counts_[:, None])
+
+
+def test_class_numbers_and_certain_shares_give_the_same_variances(rng):
+    targets = read_targets(np.arange(12) % 4, 12, True, "test")
+    by_number, by_share = Tally(targets, None), Tally(targets, None)
+    for _ in range(9):
+        rows, classes = rng.permutation(12)[:8].astype("i4"), rng.integers(0, 4, 8, "i4")
+        by_number.add(rows, classes)
+        by_share.add(rows, np.eye(4)[classes])
+    assert by_share.variances().min() > 0
+    assert_array_equal(by_number.variances(), by_share.variances())
 
 
 def test_rows_of_weight_zero_neither_train_nor_score(regressor):
