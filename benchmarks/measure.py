@@ -46,7 +46,7 @@ class PeakMemory:
     def _watch(self) -> None:
         process, is_last = psutil.Process(), False
         while not is_last:
-            is_last = self._done.wait(0.02)
+            is_last = self._done.wait(0.004)
             self.bytes = max(self.bytes, process.memory_info().rss - self._start)
 
     def __exit__(self, *_: Any) -> None:
