@@ -5,7 +5,7 @@ import pandas as pd
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_validate
 
-from benchmarks.measure import print_table, ratio, seconds
+from benchmarks.measure import in_own_process, print_table, ratio, seconds
 from skforest_ext import FoldAggregator, OOFScorer, OOFTable
 
 
@@ -64,14 +64,15 @@ def _table_row(kind: str, n_rows: int) -> dict[str, object]:
     return {
         "ids": kind,
         "rows": f"{n_rows:,}",
-        "seconds": seconds(ours, 1),
+        "seconds": seconds(ours, budget=60, most=9),
         "times as fast as pandas": ratio(with_pandas, ours),
     }
 
 
 def table() -> None:
+    # In one process, small sizes would reuse warm memory and only large ones pay for new pages.
     rows = [
-        _table_row(kind, n)
+        in_own_process(_table_row, kind, n)
         for kind in ("consecutive", "scattered", "text")
         for n in (100_000, 1_000_000, 10_000_000)
         if kind != "text" or n <= 1_000_000
