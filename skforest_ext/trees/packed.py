@@ -80,7 +80,7 @@ class PackedTree(NamedTuple):
             blocks = sparse_keys(X[rows], is_float64, 0, len(rows), size)
         else:
             blocks = (make_keys(X, is_float64, rows[top : top + size]) for top in tops)
-        for top, keys in zip(tops, blocks, strict=False):
+        for top, keys in zip(tops, blocks, strict=True):
             find_leaves(*tree, keys, ALL_ROWS, True, items[:, top : top + size])
         return items
 
@@ -169,14 +169,27 @@ class PackedForest(Sequence[PackedTree]):
         most = int(MIN_PARALLEL_SECONDS / _SECONDS_PER_PAIR) // len(self)
         return min(most, _block_rows(self.shape)) if len(self) <= self._trees_per_call else 0
 
+    # Working these four out on each call would take a tenth of a one-row prediction.
     @cached_property
-    def _constants(self) -> tuple[tuple[int, ...], np.ndarray, int, np.ndarray]:
-        """Layout, starts, width and tree count. Finding them takes a tenth of a one-row call."""
-        return self.layout[:], self.starts[:-1], self.shape.width, np.array(len(self), float)
+    def _layout_fields(self) -> tuple[int, ...]:
+        return self.layout[:]
+
+    @cached_property
+    def _tree_starts(self) -> np.ndarray:
+        return self.starts[:-1]
+
+    @cached_property
+    def _width(self) -> int:
+        return self.shape.width
+
+    @cached_property
+    def _n_trees(self) -> np.ndarray:
+        """As an array, which NumPy divides by sooner than by a Python number."""
+        return np.array(len(self), float)
 
     def _leaves(self, keys: np.ndarray, starts: np.ndarray, want_items: bool) -> np.ndarray:
         leaves = np.empty((len(starts), len(keys)), np.int32)
-        layout, has_subsets = self._constants[0], self.shape.has_subsets
+        layout, has_subsets = self._layout_fields, self.shape.has_subsets
         find_leaves(
             self.nodes, layout, starts, self.pool, has_subsets, keys, ALL_ROWS, want_items, leaves
         )
@@ -205,19 +218,18 @@ class PackedForest(Sequence[PackedTree]):
 
     def predict(self, X: Any, hard: bool, n_jobs: int | None) -> np.ndarray:
         """The mean of the trees' values, as `(n_rows, shape.width)`."""
-        _, all_starts, width, n_trees = self._constants
-        out = np.zeros((X.shape[0], width))
+        out = np.zeros((X.shape[0], self._width))
         shared, own, n_classes = self.shared, self.own_values, self.shape.n_classes
         if len(out) <= self._few_rows and type(X) is np.ndarray:
-            items = self._leaves(make_keys(X, self.layout.is_float64), all_starts, True)
-            add_leaf_values(items, all_starts, shared, own, n_classes, hard, out)
+            items = self._leaves(make_keys(X, self.layout.is_float64), self._tree_starts, True)
+            add_leaf_values(items, self._tree_starts, shared, own, n_classes, hard, out)
         else:
 
             def add(_: slice, starts: np.ndarray, rows: slice, items: np.ndarray) -> None:
                 add_leaf_values(items, starts, shared, own, n_classes, hard, out[rows])
 
             self._walk(X, n_jobs, True, add)
-        out /= n_trees
+        out /= self._n_trees
         return out
 
     def moments(self, X: Any, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
