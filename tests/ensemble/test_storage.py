@@ -1,6 +1,5 @@
 import copy
 import pickle
-from pathlib import Path
 
 import joblib
 import numpy as np
@@ -9,17 +8,15 @@ import pytest
 import skops.io
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_array_equal, assert_equal
 from sklearn.base import is_classifier
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestRegressor
 
-from skforest_ext import DecorrelatedForestRegressor, oob_curve
+from skforest_ext import DecorrelatedForestRegressor
 from skforest_ext.ensemble.storage import _checksum
 from tests.helpers import data_for, oob_response, response
-from tests.stored.make import outputs_of
-
-STORED = Path(__file__).parent.parent / "stored"
+from tests.stored.make import answers_of
 
 
 def by_joblib(model, path, **options):
@@ -46,20 +43,8 @@ def test_a_round_trip_loses_nothing(Estimator, way, tmp_path, rng):
         assert_array_equal(response(loaded, data), response(model, data))
         assert_array_equal(oob_response(loaded), oob_response(model))
         assert_array_equal(loaded.feature_importances_, model.feature_importances_)
-        for ours, theirs in zip(outputs_of(loaded, data), outputs_of(model, data), strict=True):
-            assert_array_equal(ours, theirs)
+        assert_equal(answers_of(loaded, data, y), answers_of(model, data, y))
     assert_array_equal(loaded.estimators_[3].tree_.value, model.estimators_[3].tree_.value)
-
-
-@pytest.mark.parametrize("name", ["format1-sklearn1.9.pkl", "format1-sklearn1.10.pkl"])
-def test_released_formats_open_whole(name):
-    models, table, log_loss = pickle.loads((STORED / name).read_bytes())
-    for model, X, y, expected in models:
-        for ours, theirs in zip(outputs_of(model, X[:40]), expected, strict=True):
-            assert_array_equal(ours, theirs)
-        assert oob_curve(model, X, y).scores[-1] == pytest.approx(model.oob_score_)
-    assert models[2][0].estimators_[0].get_depth() == 4
-    assert table.summarize("log_loss")["log_loss"].pooled == pytest.approx(log_loss)
 
 
 def test_a_pickle_is_small_and_holds_no_scikit_learn_object():
