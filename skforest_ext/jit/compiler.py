@@ -1,15 +1,10 @@
-"""The two decorators behind every kernel, and their cache on disk."""
+"""The two decorators behind every kernel."""
 
-import contextlib
 import functools
-import hashlib
-import types
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import njit
-from numba.core.caching import FunctionCache, NullCache
+from numba import config, njit
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Flags, compile_extra
 from numba.core.registry import cpu_target
@@ -18,6 +13,8 @@ from numba.core.types import Function as FunctionType
 from numba.core.types import VarArg, unliteral, void
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin
+
+from skforest_ext.jit.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -71,10 +68,19 @@ def inline(function: Function) -> Function:
     return function
 
 
+def _refuse_to_interpret(*_: Any) -> None:
+    raise RuntimeError(
+        "skforest_ext's kernels only run compiled. Unset the environment variable "
+        "NUMBA_DISABLE_JIT, and start Python again."
+    )
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached."""
+    if config.DISABLE_JIT:
+        return cast(Function, _refuse_to_interpret)
     dispatcher = njit(nogil=True, **_OPTIONS)(function)
-    dispatcher._cache = _CachePerSignature(function)
+    dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
 
@@ -90,38 +96,3 @@ def keep_loops_plain(_: Any) -> Any:
         return context.get_dummy_value()
 
     return void(), generate
-
-
-@functools.cache
-def _source_digest(folder: Path) -> str:
-    """A kernel calls only steps of its own subpackage and of this one."""
-    files = sorted([*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")])
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-
-
-class _CachePerSignature(NullCache):
-    """Numba's cache, with files named after the signature and the package's source.
-
-    With `cache=True`, an edit to a callee in another file goes unnoticed, two processes
-    that compile different signatures at once can swap their machine code, and importing
-    fails where no folder is writable.
-    """
-
-    def __init__(self, function: Any) -> None:
-        self._function = function
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        with contextlib.suppress(RuntimeError, OSError):
-            return self._files(signature, context).load_overload(signature, context)
-        return None
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        with contextlib.suppress(RuntimeError, OSError):
-            self._files(signature, result.target_context).save_overload(signature, result)
-
-    def _files(self, signature: Any, context: Any) -> FunctionCache:
-        source = _source_digest(Path(self._function.__code__.co_filename).parent)
-        identity = f"{signature}{context.codegen().magic_tuple()}{source}"
-        renamed = types.FunctionType(self._function.__code__, self._function.__globals__)
-        renamed.__qualname__ += "_" + hashlib.sha256(identity.encode()).hexdigest()[:16]
-        return FunctionCache(renamed)

@@ -58,7 +58,32 @@ def test_nowhere_to_write(install):
     home = str(install / "py.typed")
     # The first output of SplitMix64 from seed 0, less its last bit.
     assert int(run(SEEDS, install, HOME=home, XDG_CACHE_HOME=home)) == 0xE220A8397B1DCDAF >> 1
-    assert not list(install.parent.rglob("*.nbi"))
+    assert not list(install.parent.rglob("*.nbc"))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: b"", lambda data: data[:-99], lambda data: data[:999] + bytes(512) + data[1511:]],
+    ids=["empty", "cut short", "zeroed block"],
+)
+def test_a_damaged_cache_file_is_compiled_again(install, damage):
+    expected = run(SEEDS, install)
+    (file,) = install.rglob("*.nbc")
+    damaged = damage(file.read_bytes())
+    file.write_bytes(damaged)
+    assert run(SEEDS, install) == expected
+    assert file.read_bytes() != damaged
+
+
+def test_a_sound_cache_file_is_used(install):
+    hits = "from skforest_ext.jit import stream; print(len(stream._fill_seeds.stats.cache_hits))"
+    assert [run(f"{SEEDS}; {hits}", install).split()[1] for _ in range(2)] == ["0", "1"]
+
+
+def test_switching_numba_off_is_named_as_the_cause(install):
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        run(SEARCH.replace("n_jobs=2", "n_jobs=1"), install, NUMBA_DISABLE_JIT="1")
+    assert "NUMBA_DISABLE_JIT" in failure.value.stderr.splitlines()[-1]
 
 
 def test_an_edit_to_a_step_in_another_file_is_noticed(install):
