@@ -18,6 +18,8 @@ import numba
 from numba.core.caching import CompileResultCacheImpl, NullCache
 from numba.core.serialize import dumps
 
+from skforest_ext.jit.bounds import IS_CHECKED
+
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
@@ -41,7 +43,9 @@ class KernelCache(NullCache):
 
     def _path(self, signature: Any, context: Any) -> Path:
         source = _source_digest(Path(self._function.__code__.co_filename).parent)
-        identity = f"{signature}{context.codegen().magic_tuple()}{numba.__version__}{source}"
+        identity = str(
+            [signature, context.codegen().magic_tuple(), numba.__version__, IS_CHECKED, source]
+        )
         name = f"{self._format.filename_base}.{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
         return Path(self._format.locator.get_cache_path(), f"{name}.nbc")
 

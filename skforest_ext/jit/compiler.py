@@ -14,13 +14,19 @@ from numba.core.types import VarArg, unliteral, void
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin
 
+from skforest_ext.jit.bounds import IS_CHECKED
 from skforest_ext.jit.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Callers allocate all memory, so kernels need no reference counting (`_nrt`). Without
 # fast-math, every machine rounds alike and grows the same trees.
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_OPTIONS = {
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+    "boundscheck": IS_CHECKED,
+}
 
 
 class _UnoptimisedLibrary(JITCodeLibrary):
@@ -47,7 +53,7 @@ def inline(function: Function) -> Function:
     def translate(*kinds: Any) -> Any:
         flags = Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.forceinline, flags.error_model = True, "numpy"
+        flags.forceinline, flags.error_model, flags.boundscheck = True, "numpy", IS_CHECKED
         typing, target = cpu_target.typing_context, cpu_target.target_context
         library = _UnoptimisedLibrary(target.codegen(), function.__name__)
         return compile_extra(typing, target, function, kinds, None, flags, {}, library)

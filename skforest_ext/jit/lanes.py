@@ -14,9 +14,12 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from skforest_ext.jit.bounds import item_address
+from skforest_ext.jit.pointers import retyping
+
 LANES = 8
 Lanes: TypeAlias = Any
-_WORD = ir.IntType(32)
+_WORD, _LONG = ir.IntType(32), ir.IntType(64)
 
 
 def aligned_empty(size: int, dtype: type) -> np.ndarray:
@@ -170,11 +173,7 @@ def filled_like(_: Any, model: Any, value: Any) -> Any:
 @intrinsic
 def as_lanes(_: Any, address: Any) -> Any:
     """The same address, read and written `LANES` items at a time."""
-    result = types.CPointer(LanesType(address.dtype))
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.bitcast(args[0], context.get_value_type(result))
-
+    result, generate = retyping(LanesType(address.dtype))
     return result(address), generate
 
 
@@ -214,7 +213,7 @@ def lane_bits(_: Any, condition: Any) -> Any:
     """An integer whose bit `i` says whether the condition holds in lane `i`."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.zext(builder.bitcast(args[0], ir.IntType(LANES)), ir.IntType(64))
+        return builder.zext(builder.bitcast(args[0], ir.IntType(LANES)), _LONG)
 
     return types.int64(condition), generate
 
@@ -237,9 +236,11 @@ def gather(_: Any, address: Any, offsets: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         numbers = context.get_value_type(result)(None)
         for lane in map(_WORD, range(LANES)):
-            offset = builder.load(builder.gep(args[1], [lane]))
-            start = builder.gep(args[0], [builder.zext(offset, ir.IntType(64))])
-            number = builder.load(builder.bitcast(start, _WORD.as_pointer()), align=1, typ=_WORD)
+            offset = builder.zext(
+                builder.load(item_address(context, builder, args[1], lane)), _LONG
+            )
+            start = item_address(context, builder, args[0], offset, _WORD)
+            number = builder.load(start, align=1, typ=_WORD)
             numbers = builder.insert_element(numbers, number, lane)
         return numbers
 
@@ -250,12 +251,15 @@ def gather(_: Any, address: Any, offsets: Any) -> Any:
 def add_at(_: Any, address: Any, offsets: Any, amount: Any, n_lanes: Any) -> Any:
     """`address[offsets[lane]] += amount` for the first `n_lanes` lanes, and at least one."""
 
-    def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         # All offsets are read first: a load after a store must wait for that store's address.
-        places = [builder.load(builder.gep(args[1], [_WORD(lane)])) for lane in range(LANES)]
+        places = [
+            builder.load(item_address(context, builder, args[1], _WORD(lane)))
+            for lane in range(LANES)
+        ]
         done = builder.append_basic_block()
         for lane, place in enumerate(places):
-            cell = builder.gep(args[0], [builder.zext(place, ir.IntType(64))])
+            cell = item_address(context, builder, args[0], builder.zext(place, _LONG))
             builder.store(builder.fadd(builder.load(cell), args[2]), cell)
             more = builder.append_basic_block()
             builder.cbranch(builder.icmp_signed(">", args[3], args[3].type(lane + 1)), more, done)
@@ -276,7 +280,7 @@ def split_exponent(_: Any, value: Any) -> Any:
         integers = LanesType(types.int64) if isinstance(value, LanesType) else types.int64
 
         def constant(number: int) -> Any:
-            return _convert(context, builder, ir.IntType(64)(number), types.int64, integers)
+            return _convert(context, builder, _LONG(number), types.int64, integers)
 
         def with_exponent(bits: Any, exponent: int) -> Any:
             return builder.bitcast(builder.or_(bits, constant(1023 + exponent << 52)), args[0].type)

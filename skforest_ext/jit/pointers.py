@@ -12,6 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from skforest_ext.jit.bounds import address_of, moved_to, new_pointer, pointer_type
+
 Pointer: TypeAlias = Any
 # How many turns of a loop before its use to `prefetch` memory.
 AHEAD = 24
@@ -29,12 +31,13 @@ def _pointer_type(kind: Any) -> Any:
         return kind
     if kind.layout != "C":
         raise TypeError(f"Kernels take C-contiguous arrays, not {kind}.")
-    return types.CPointer(kind.dtype)
+    return pointer_type(kind.dtype)
 
 
 def _pointer_value(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     if isinstance(kind, types.Array):
-        return context.make_array(kind)(context, builder, value).data
+        array = context.make_array(kind)(context, builder, value)
+        return new_pointer(builder, array.data, array.nitems)
     return value
 
 
@@ -67,19 +70,26 @@ def skip(_: Any, address: Any, n_items: Any) -> Any:
     """The address `n_items` further on."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.gep(args[0], [args[1]], inbounds=True)
+        further = builder.gep(address_of(builder, args[0]), [args[1]], inbounds=True)
+        return moved_to(builder, args[0], further)
 
     return address(address, types.int64), generate
+
+
+def retyping(item: Any) -> Any:
+    """The result type and code of an intrinsic that makes a pointer point to `item`."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        kind = context.get_data_type(item).as_pointer()
+        return moved_to(builder, args[0], builder.bitcast(address_of(builder, args[0]), kind))
+
+    return pointer_type(item), generate
 
 
 @intrinsic
 def reinterpret(_: Any, address: Any, item: Any) -> Any:
     """The same address as a pointer to `item`, such as `np.uint32`. It must be aligned."""
-    result = types.CPointer(item.instance_type)
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.bitcast(args[0], context.get_value_type(result))
-
+    result, generate = retyping(item.instance_type)
     return result(address, item), generate
 
 
@@ -92,7 +102,8 @@ def prefetch(_: Any, address: Any) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         read, keep, data = word(0), word(3), word(1)
-        builder.call(function, [builder.bitcast(args[0], cgutils.voidptr_t), read, keep, data])
+        start = builder.bitcast(address_of(builder, args[0]), cgutils.voidptr_t)
+        builder.call(function, [start, read, keep, data])
         return context.get_dummy_value()
 
     return types.void(address), generate
@@ -101,13 +112,13 @@ def prefetch(_: Any, address: Any) -> Any:
 @intrinsic(prefer_literal=True)
 def scratch(_: Any, n_items: Any, example: Any) -> Any:
     """Memory for a constant number of items like `example`, until the caller returns."""
-    result = types.CPointer(types.unliteral(example))
+    result = pointer_type(types.unliteral(example))
 
     def generate(context: Any, builder: Any, *_: Any) -> Any:
         kind = context.get_data_type(result.dtype)
         with builder.goto_entry_block():
             memory = builder.alloca(kind, n_items.literal_value)
         memory.align = 64
-        return memory
+        return new_pointer(builder, memory, ir.IntType(64)(n_items.literal_value))
 
     return result(n_items, example), generate

@@ -97,6 +97,45 @@ def test_an_edit_to_a_step_in_another_file_is_noticed(install):
         assert int(run("from skforest_ext.jit.caller import call; print(call())", install)) == value
 
 
+STRAYS = """
+import numpy as np
+from skforest_ext.jit.compiler import inline, kernel
+from skforest_ext.jit.lanes import add_at, aligned_empty, as_lanes, gather, lane_of
+from skforest_ext.jit.pointers import pointer, reinterpret, scratch, skip
+
+@inline
+def poke(address, at):
+    address[at] = 0
+
+@kernel
+def touch(way, values, offsets, at):
+    start = pointer(values)
+    if way == 0: return start[at]
+    if way == 1: poke(skip(start, 3), at - 3)
+    if way == 2: return lane_of(as_lanes(start)[at >> 3], 0)
+    if way == 3: return reinterpret(start, np.uint32)[2 * at + 1]
+    if way == 4: poke(scratch(16, at), at)
+    if way == 5: return lane_of(gather(start, pointer(offsets)), 0)
+    if way == 6: add_at(start, pointer(offsets), 1.0, 8)
+    if way == 7 and at >= 0: return values[at]
+    return 0.0
+
+def strays(way, at):
+    try:
+        touch(way, aligned_empty(16, np.float64), np.array([0] * 7 + [at], np.int32), at)
+    except IndexError:
+        return True
+    return False
+
+print([[at for at in (-1, 0, 15, 16) if strays(way, at)] for way in range(8)])
+"""
+
+
+def test_the_checked_mode_catches_each_way_to_leave_an_array(install):
+    found = run(STRAYS, install, SKFOREST_EXT_CHECKED="1")
+    assert found.strip() == str([[-1, 16]] * 7 + [[16]])
+
+
 def fit_and_predict():
     X, y = linear_data(3000)
     return DecorrelatedForestRegressor(40, n_jobs=2, random_state=0).fit(X, y).predict(X)
