@@ -262,8 +262,6 @@ def plan_bootstrap(
     `groups` numbers the group of each of the caller's `n_rows` rows.
     """
     hashes = hash_ranks(target_ranks, content.hashes)
-    if weights is not None and not 1e-30 < weights.max() < 1e30:
-        weights = np.maximum(weights / weights.max(), np.finfo(float).tiny)
     tie_breaks = [] if weights is None else [weights]
     if groups is None:
         order = _order_rows(hashes, tie_breaks)

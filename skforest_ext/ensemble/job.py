@@ -16,6 +16,7 @@ from skforest_ext.ensemble.learners import Learner, OtherLearner
 from skforest_ext.ensemble.oob import Tally
 from skforest_ext.ensemble.training_set import balancing_factors
 from skforest_ext.ensemble.trend import TrendDesign, average_trends
+from skforest_ext.magnitudes import multiply_weights
 from skforest_ext.parallel import count_threads, even_spans, stream_in_threads
 
 # How long a task in another process should take, to outweigh the cost of handing it out.
@@ -60,7 +61,7 @@ class Job:
         counts = self.bootstrap.sampler.draw(seed)
         weights = self.bootstrap.row_weights(counts)
         if self.balanced_codes is not None:
-            weights = weights * balancing_factors(self.balanced_codes, weights)
+            weights = multiply_weights([*balancing_factors(self.balanced_codes, weights), weights])
         features = draw_features(seed, *self.feature_draws) if self.feature_draws else None
         trend = residuals = offsets = None
         if self.design is not None and self.trend_data is not None:

@@ -17,6 +17,7 @@ from skforest_ext.ensemble.members import Members, OtherMembers, TreeMembers, ta
 from skforest_ext.ensemble.templates import features_per_split, growing_rules
 from skforest_ext.ensemble.training_set import TrainingSet, class_factors
 from skforest_ext.jit.pointers import read_only
+from skforest_ext.magnitudes import multiply_weights
 from skforest_ext.trees.fast import FastGrower
 from skforest_ext.trees.grow import Bag
 from skforest_ext.trees.keys import make_keys
@@ -64,7 +65,9 @@ class _TreeLearner(Learner):
         self.y = data.targets.numbers[self.sources]
         self.factors = None
         if getattr(template, "class_weight", None) is not None:
-            self.factors = class_factors(template.class_weight, data.targets, None)[self.sources]
+            self.factors = multiply_weights(
+                class_factors(template.class_weight, data.targets, None)
+            )[self.sources]
 
         self.shared, self.shared_items = NO_VALUES, np.full(len(self.y), -1, np.int32)
         if outputs.count == 1 and outputs.classes:
@@ -84,11 +87,7 @@ class _TreeLearner(Learner):
         return is_deep and tree.min_samples_leaf == 1
 
     def _weigh(self, weights: np.ndarray) -> np.ndarray:
-        if self.factors is None:
-            return weights
-        if not np.dot(weights, self.factors) > 0:
-            raise ValueError("The tree's class_weight gives every row of a bag a weight of zero.")
-        return weights * self.factors
+        return weights if self.factors is None else multiply_weights([weights, self.factors])
 
     @cached_property
     def _keys(self) -> Any:
@@ -109,12 +108,6 @@ class _TreeLearner(Learner):
         return TreeMembers(self.template, features, join_trees(members, self.shape, n_jobs))
 
 
-def _unit_scale(y: np.ndarray) -> float:
-    """A power of two near the largest target, if squares of targets could leave float64."""
-    largest = abs(y).max()
-    return 1.0 if 1e-50 < largest < 1e50 else float(np.ldexp(1.0, np.frexp(largest)[1] - 1))
-
-
 class FastLearner(_TreeLearner):
     engine = "fast"
 
@@ -123,7 +116,6 @@ class FastLearner(_TreeLearner):
         assert data.ranks is not None
         self.table = build_rank_table(data.ranks, data.kept_sources, data.n_jobs)
         self.subset_sizes = data.schema.subset_sizes
-        self.scale = _unit_scale(self.y)
         n_tried = min(features_per_split(template.max_features, n_features), n_features)
         depth = min(np.log2(len(self.y) + 1), template.max_depth or np.inf)
         self.seconds = 20e-6 + 3e-9 * len(self.y) * depth * (n_tried + 4)
@@ -146,7 +138,7 @@ class FastLearner(_TreeLearner):
         )
         parts = (
             NO_VALUES,
-            self.y.T / self.scale,
+            self.y.T,
             self.shared_items,
             np.arange(self.shape.n_features, dtype=np.int32),
             (self.subset_sizes > 0).view(np.uint8),
@@ -165,8 +157,8 @@ class FastLearner(_TreeLearner):
         if features is not None:
             bag = bag._replace(features=read_only(features))
         if residuals is not None:
-            bag = bag._replace(targets=read_only(residuals.T / self.scale))
-        tree = grower.grow(bag, self.shared, self.scale)
+            bag = bag._replace(targets=read_only(residuals.T))
+        tree = grower.grow(bag, self.shared)
         self._idle.append((grower, common))
         max_leaves = self.template.max_leaf_nodes
         if max_leaves is not None and len(tree.leaf_rows) > max_leaves:

@@ -25,6 +25,7 @@ from skforest_ext.ensemble.trend import TrendDesign
 from skforest_ext.ensemble.tuning import rounds, tune_max_features
 from skforest_ext.ensemble.warm_start import check_continuation, members_to_keep
 from skforest_ext.jit.stream import spawn_seeds
+from skforest_ext.magnitudes import check_magnitude
 from skforest_ext.scoring import as_scorer, check_weighable
 
 
@@ -129,6 +130,8 @@ def fit_model(
     if earlier is not None:
         schema = dataclasses.replace(schema, names=earlier.schema.names)
     targets = read_targets(y, matrix.shape[0], recipe.classify, recipe.owner)
+    if not recipe.classify:
+        check_magnitude(targets.numbers, "y")
     data = prepare_training_set(
         schema, matrix, targets, sample_weight, groups, recipe.sampling, recipe.n_jobs
     )

@@ -18,6 +18,7 @@ from skforest_ext.ensemble.content import (
 )
 from skforest_ext.ensemble.schema import Schema
 from skforest_ext.ensemble.targets import Targets
+from skforest_ext.magnitudes import multiply_weights
 from skforest_ext.trees.keys import checked_values
 from skforest_ext.trees.ranks import Ranks, rank_columns
 
@@ -79,23 +80,27 @@ def hash_rows(matrix: Any, targets: Targets, target_ranks: np.ndarray | None = N
     return hash_values(matrix, hash_values(rounded, hash_ranks(target_ranks)))
 
 
-def class_factors(class_weight: Any, targets: Targets, weights: np.ndarray | None) -> np.ndarray:
-    """Each row's weight by its class. "balanced" gives the classes equal total weights."""
-    if not isinstance(class_weight, str):
-        factors = compute_sample_weight(class_weight, targets.given)
-        if not (np.isfinite(factors).all() and factors.min() >= 0):
-            raise ValueError("class_weight must hold finite numbers that are not negative.")
-        return factors
-    return balancing_factors(targets.numbers, weights)
+def class_factors(
+    class_weight: Any, targets: Targets, weights: np.ndarray | None
+) -> list[np.ndarray]:
+    """Each row's weight by its class, for each output. "balanced" evens the classes' totals."""
+    if isinstance(class_weight, str):
+        return balancing_factors(targets.numbers, weights)
+    pairs = [(class_weight, targets.given)]
+    if isinstance(class_weight, list) and len(class_weight) == targets.outputs.count > 1:
+        pairs = list(zip(class_weight, targets.given.T, strict=True))
+    factors = [compute_sample_weight(*pair) for pair in pairs]
+    if not all(np.isfinite(own).all() and own.min() >= 0 for own in factors):
+        raise ValueError("class_weight must hold finite numbers that are not negative.")
+    return factors
 
 
-def balancing_factors(codes: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    factors = np.ones(len(codes))
+def balancing_factors(codes: np.ndarray, weights: np.ndarray | None) -> list[np.ndarray]:
+    factors = []
     for labels in codes.astype(np.intp).T:
         totals = np.bincount(labels, weights)
-        factors *= (totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf))[
-            labels
-        ]
+        even_share = totals.sum() / np.count_nonzero(totals)
+        factors.append((even_share / np.where(totals > 0, totals, np.inf))[labels])
     return factors
 
 
@@ -109,17 +114,15 @@ def prepare_training_set(
     n_jobs: int | None,
 ) -> TrainingSet:
     n_rows = matrix.shape[0]
-    weights = score_weights = check_weights(sample_weight, n_rows)
-    if score_weights is not None and score_weights.min() == score_weights.max():
-        weights = score_weights = None
+    weights = check_weights(sample_weight, n_rows)
+    if weights is not None:
+        weights = multiply_weights([weights]) if np.ptp(weights) else None
+    score_weights = weights
     if groups is not None:
         groups = number_labels(check_labels(groups, n_rows, "groups"), "groups")[1]
     if sampling.class_weight is not None:
-        weights = class_factors(sampling.class_weight, targets, weights) * (
-            1 if weights is None else weights
-        )
-        if not weights.any():
-            raise ValueError("class_weight leaves every row with a weight of zero.")
+        factors = class_factors(sampling.class_weight, targets, weights)
+        weights = multiply_weights(factors if weights is None else [*factors, weights])
     kept = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
     keeps_all = len(kept) == n_rows
 

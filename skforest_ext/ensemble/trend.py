@@ -14,6 +14,7 @@ from skforest_ext.ensemble.schema import Schema
 from skforest_ext.jit.compiler import kernel
 from skforest_ext.jit.lanes import where
 from skforest_ext.jit.pointers import pointer, read_only, skip
+from skforest_ext.magnitudes import check_magnitude
 
 MAX_TREND_FEATURES = 5_000
 # Ridge penalties per row of standardised columns. The least keeps collinear slopes small.
@@ -32,6 +33,8 @@ class LinearModel(NamedTuple):
     def predict(self, X: np.ndarray) -> np.ndarray:
         out = np.empty((len(X), len(self.intercepts)))
         _evaluate(read_only(X), self, out)
+        if not np.isfinite(out).all():
+            raise ValueError("X has a value so large that the trend passes the largest float.")
         return out
 
 
@@ -86,6 +89,7 @@ class TrendDesign:
         varies[list(schema.levels)] = False
         self._columns, self._y, self._n_features = np.flatnonzero(varies), y, schema.n_features
         values = X[:, self._columns].astype(np.float64)
+        check_magnitude(values, "a feature under a trend")
         self._centres = np.nanmean(values, axis=0)
         values = np.nan_to_num(values - self._centres)
         largest = abs(values).max(axis=0)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from skforest_ext.magnitudes import check_magnitude
 from skforest_ext.scoring import Predictions
 
 # Each is an array with an entry per fold and, for BY_OUTPUT, a column per output.
@@ -125,6 +126,7 @@ def sum_folds(
             )
             sums["mean_squared_error"] = sums["squared_error"].mean(axis=1)
         if "y_mean" in needed:
+            check_magnitude(truth, "y_true")
             sums["y_mean"], sums["y_variance"] = np.stack(
                 [by_fold.moments(column) for column in truth.T], axis=2
             )

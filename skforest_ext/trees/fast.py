@@ -72,16 +72,13 @@ class FastGrower:
         self._slots = np.empty(len(self._sprout.children), np.int64)
         self._no_inner = np.empty((0, shape.width + 1))
 
-    def grow(self, bag: Bag, shared: np.ndarray, target_scale: float = 1.0) -> PackedTree:
-        """`bag.targets` are the true ones divided by `target_scale`."""
-        rules = self._rules
-        if rules.min_impurity_decrease:
-            least = rules.min_impurity_decrease / target_scale / target_scale
-            rules = rules._replace(min_impurity_decrease=least)
-        n_nodes, n_own, n_listed = grow_tree(self._table, rules, bag, self._work, self._sprout)
+    def grow(self, bag: Bag, shared: np.ndarray) -> PackedTree:
+        n_nodes, n_own, n_listed = grow_tree(
+            self._table, self._rules, bag, self._work, self._sprout
+        )
         if n_listed > len(self._sprout.listed_rows):
             self._sprout = self._sprout._replace(listed_rows=np.empty(2 * n_listed, np.int32))
-            return self.grow(bag, shared, target_scale)
+            return self.grow(bag, shared)
 
         tree, n_leaves = self._sprout, (n_nodes + 1) // 2
         numeric = self._slots[: _sort_out_nodes(tree, n_nodes, self._slots)]
@@ -96,8 +93,8 @@ class FastGrower:
             layout=layout,
             pool=pool,
             shared=shared if n_own < n_leaves else NO_VALUES,
-            own_values=tree.own_values[:n_own] * target_scale,
-            own_impurities=tree.own_impurities[:n_own] * target_scale * target_scale,
+            own_values=tree.own_values[:n_own].copy(),
+            own_impurities=tree.own_impurities[:n_own].copy(),
             leaf_rows=narrowest(tree.n_rows[:n_leaves]),
             leaf_weights=narrowest(tree.weights[:n_leaves]),
             inner=self._no_inner,

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import config_context
 
+from skforest_ext.magnitudes import LIMIT
 from skforest_ext.trees.bridge import from_sklearn_tree
 from skforest_ext.trees.packed import Shape
 from skforest_ext.trees.unpacked import UnpackedTree, places_in
@@ -64,7 +65,7 @@ def scale_targets(y: np.ndarray, criterion: Any) -> ScaledTargets:
         centres = np.quantile(y, 0.5, axis=0, method="lower")
     deviations = abs(y - centres)
     typical = np.median(deviations[deviations > 0]) if deviations.any() else 1.0
-    scale = float(np.ldexp(1.0, np.frexp(typical)[1] - 1))
+    scale = float(np.ldexp(1.0, np.frexp(max(typical, deviations.max() / LIMIT))[1] - 1))
     return ScaledTargets(np.ascontiguousarray((y - centres) / scale), centres, scale, power)
 
 

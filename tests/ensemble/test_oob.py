@@ -240,7 +240,7 @@ def test_a_column_of_any_scale_is_split(classifier, top):
     assert model.score(X, y) == 1
 
 
-@pytest.mark.parametrize(("scale", "offset"), [(1e-9, 0), (1, 1.7e9), (1e-200, 0), (1e140, 0)])
+@pytest.mark.parametrize(("scale", "offset"), [(1e-9, 0), (1, 1.7e9), (1e-95, 0), (1e95, 0)])
 def test_the_scale_and_offset_of_y_do_not_matter(regressor, scale, offset):
     (X, y), (X_new, y_new) = linear_data(), linear_data(seed=1)
     plain = regressor.fit(X, y).score(X_new, y_new)
