@@ -1,5 +1,7 @@
 """Checking and tidying the per-row arguments that several parts share."""
 
+import warnings
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -38,9 +40,23 @@ def is_missing(values: np.ndarray) -> np.ndarray:
     return np.array(flags, bool).reshape(values.shape)
 
 
+def as_labels(labels: Any) -> np.ndarray:
+    """A copy as an array in which each label is what it was, whatever held it."""
+    array = np.array(labels)
+    if array.dtype.kind == "U" and not isinstance(labels, np.ndarray):
+        as_given = np.array(labels, object)  # beside text, NumPy has spelt NaN as "nan"
+        return as_given if is_missing(as_given).any() else array
+    if array.dtype == object and array.size:
+        items = array.ravel().tolist()
+        kinds = {type(item) for item in items} if isinstance(items[0], Real | np.bool_) else {str}
+        if all(issubclass(kind, Real | np.bool_) for kind in kinds):
+            return np.array(items).reshape(array.shape)
+    return array
+
+
 def check_labels(labels: Any, n_rows: int, name: str) -> np.ndarray:
     """A copy of one label per row, such as groups or ids, with none missing."""
-    labels = np.array(labels)
+    labels = as_labels(labels)
     if labels.shape == (n_rows, 1):
         labels = labels[:, 0]
     if labels.shape != (n_rows,):
@@ -49,6 +65,23 @@ def check_labels(labels: Any, n_rows: int, name: str) -> np.ndarray:
     if len(missing):
         raise ValueError(f"{name} is missing in {len(missing)} rows, first in row {missing[0]}.")
     return labels
+
+
+def check_groups(groups: Any, n_rows: int) -> np.ndarray:
+    """As `check_labels`. Ids may differ in case alone, so such groups only get a warning."""
+    groups = check_labels(groups, n_rows, "groups")
+    if isinstance(groups[0], str):
+        spellings: dict[str, list[Any]] = {}
+        for group in dict.fromkeys(groups.tolist()):
+            spellings.setdefault(str(group).strip().casefold(), []).append(group)
+        alike = [group for same in spellings.values() if len(same) > 1 for group in same]
+        if alike:
+            warnings.warn(
+                f"The groups {some(np.array(alike, object))} differ only in letter case or outer "
+                "spaces, and count as different groups. If they are the same, spell them alike.",
+                stacklevel=3,
+            )
+    return groups
 
 
 def number_labels(labels: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -32,7 +32,9 @@ def _fit_noise(
     job = Job(learner, sample.bootstrap, wants_oob=True)
     for grown in map(job.grow, spawn_seeds(seed, _NOISE_TREES).tolist()):
         trees.append(grown.count_in(tally).member)
-    return join_trees(trees, learner.shape), np.where(
+    # It takes the rows that the model takes, even if its own few would do with float32.
+    shape = learner.shape._replace(needs_float64=bool(data.coarsened.any()))
+    return join_trees(trees, shape), np.where(
         tally.counts[:, None], tally.means(), sizes.mean(axis=0)
     )
 

@@ -20,6 +20,7 @@ NUMBER, INSTANT, LOCAL_TIME, DURATION, LEVEL = (
     "level",
 )
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_PERIOD = re.compile(r"(\d{4})(?:-(\d\d)|Q([1-4]))")  # a month or a quarter, as pandas writes it
 _EPOCH = dt.datetime(1970, 1, 1)
 
 
@@ -85,13 +86,26 @@ def _read_array(values: np.ndarray) -> Column:
     return _from_values(values[present].tolist(), present)
 
 
+def is_numpy_number(dtype: Any) -> bool:
+    """Whether NumPy has a type for a narwhals dtype's numbers."""
+    return bool(dtype.is_float() or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)))
+
+
+def _declared_order(series: Any) -> list[Any] | None:
+    native = series.to_native()
+    if nw.dependencies.is_pandas_series(native) and not hasattr(native, "cat"):  # Arrow's kind
+        series = nw.from_native(series.to_frame().to_arrow())[:, 0]
+    return series.cat.get_categories().to_list() if nw.is_ordered_categorical(series) else None
+
+
 def _read_series(series: Any) -> Column:
+    series = series.alias("values")  # polars takes some names for patterns
     dtype = series.dtype
     if dtype.is_numeric() or dtype == nw.Boolean:
         floats = series.cast(nw.Float64).to_numpy()
         if not (dtype.is_integer() and (abs(floats) >= 2**53).any()):
             return Column(NUMBER, floats)
-        if not series.null_count():
+        if is_numpy_number(dtype) and not series.null_count():
             return _read_array(series.to_numpy())
     if dtype == nw.Datetime and dtype.time_zone is not None:
         in_utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
@@ -101,8 +115,7 @@ def _read_series(series: Any) -> Column:
     present = ~series.is_null().to_numpy()
     column = _from_values((series if present.all() else series.drop_nulls()).to_list(), present)
     if dtype in (nw.Categorical, nw.Enum):
-        order = series.cat.get_categories().to_list() if nw.is_ordered_categorical(series) else None
-        return column._replace(is_category=True, order=order)
+        return column._replace(is_category=True, order=_declared_order(series))
     return column
 
 
@@ -117,16 +130,22 @@ def read_columns(X: Any) -> Iterator[Column]:
     return map(_read_array, X.T)
 
 
+def _parse_text(text: str) -> Any:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if period := _PERIOD.fullmatch(text):
+        return dt.date(int(period[1]), int(period[2] or 3 * int(period[3]) - 2), 1)
+    return dt.datetime.fromisoformat(text) if _ISO_DATE.match(text) else float(text)
+
+
 def parse(value: Any) -> tuple[str, float] | None:
     """The kind and number of a value that is, or spells without doubt, a number or a time."""
     if isinstance(value, str):
-        text = value.strip()
-        if text.lower() in ("true", "false"):
-            return NUMBER, float(text.lower() == "true")
         try:
-            value = dt.datetime.fromisoformat(text) if _ISO_DATE.match(text) else float(text)
+            value = _parse_text(value.strip())
         except ValueError:
             return None
+    value = getattr(value, "start_time", value)  # of a pandas Period
     if isinstance(value, numbers.Real | decimal.Decimal | np.bool_):
         return NUMBER, float(value)
     if isinstance(value, dt.timedelta):

@@ -100,7 +100,9 @@ def _merge_schemas(schemas: list[Schema]) -> Schema:
             )
         if len(levels[column]) > MAX_LEVELS:
             raise ValueError(f"Column {first.label(column)} has over {MAX_LEVELS:,} levels in all.")
-    return dataclasses.replace(first, levels=levels)
+    blanks = set(first.blanks).intersection(*(schema.blanks for schema in schemas))
+    orders = first.orders if levels == first.levels else {}
+    return dataclasses.replace(first, levels=levels, orders=orders, blanks=sorted(blanks))
 
 
 def _merge_outputs(outputs: list[Outputs]) -> Outputs:

@@ -13,6 +13,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from skforest_ext.ensemble.bootstrap import whole_draws
+from skforest_ext.ensemble.levels import stand_ins
 from skforest_ext.ensemble.members import Members, OtherMembers, TreeMembers, take_columns
 from skforest_ext.ensemble.templates import features_per_split, growing_rules
 from skforest_ext.ensemble.training_set import TrainingSet, class_factors
@@ -116,6 +117,11 @@ class FastLearner(_TreeLearner):
         assert data.ranks is not None
         self.table = build_rank_table(data.ranks, data.kept_sources, data.n_jobs)
         self.subset_sizes = data.schema.subset_sizes
+        self.stand_ins = {}
+        for column, order in data.schema.orders.items():
+            seen = np.unique(self.X[self.sources, column])
+            if 0 < np.count_nonzero(seen == seen) < len(order):
+                self.stand_ins[column] = stand_ins(order, seen)
         n_tried = min(features_per_split(template.max_features, n_features), n_features)
         depth = min(np.log2(len(self.y) + 1), template.max_depth or np.inf)
         self.seconds = 20e-6 + 3e-9 * len(self.y) * depth * (n_tried + 4)
@@ -135,6 +141,7 @@ class FastLearner(_TreeLearner):
             rules,
             self.template.criterion,
             int(self.subset_sizes.max()),
+            self.stand_ins,
         )
         parts = (
             NO_VALUES,

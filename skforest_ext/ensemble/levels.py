@@ -12,10 +12,12 @@ from skforest_ext.ensemble.columns import NUMBER, Column, is_opaque, parse
 MAX_LEVELS = 65_535
 # Text is an id or free text if nearly every row differs, among enough rows to tell.
 _ID_SHARE, _ID_MIN_ROWS = 0.8, 30
-# Text is numbers if nearly every row is one, however written: 1,5 or 1 200 or $3 or 7%.
-_NUMBER_SHARE = 0.9
+# Text is numbers or dates if nearly every row is one, however written: 1,5 or $3 or 7/4/17.
+_WRITTEN_SHARE = 0.9
 _WHOLE_NUMBER = re.compile(r"\s*[-+]?[0-9]{1,100}\s*")
 _WRITTEN_NUMBER = re.compile(r"\s*[-+]?[$€£]?\s*[.,]?\d[\d.,' ]*([eE][-+]?\d+)?\s*[%€]?\s*")
+_WRITTEN_DATE = re.compile(r"\s*\d\d?([-/.])\d\d?\1\d{4}\b.*|\s*\d\d?/\d\d?/\d\d\b.*")
+TIME_FORMAT = "Text must be ISO 8601, as in 2017-07-04 or 2017-07-04T09:30:00; convert any other."
 
 
 def as_level(value: Any) -> str | int | float | bool:
@@ -38,9 +40,18 @@ def kind_of_values(column: Column, name: str) -> str | None:
             f"Column {name} holds lists or dicts: each argument must be a string or a number."
         )
     counts = np.bincount(column.numbers[column.numbers >= 0], minlength=len(values))
-    is_text = np.array([isinstance(value, str) for value in values], bool)
-    is_written = np.array([bool(_WRITTEN_NUMBER.fullmatch(str(value))) for value in values], bool)
-    if is_text.any() and counts[is_written].sum() >= _NUMBER_SHARE * counts.sum():
+
+    def are_written_as(pattern: re.Pattern[str]) -> bool:
+        matches = np.array([bool(pattern.fullmatch(str(value))) for value in values], bool)
+        is_text = any(isinstance(value, str) for value in values)
+        return is_text and counts[matches].sum() >= _WRITTEN_SHARE * counts.sum()
+
+    if are_written_as(_WRITTEN_DATE):
+        raise ValueError(
+            f"Column {name} holds dates such as {values[0]!r}, where day and month could be "
+            f"mistaken. {TIME_FORMAT}"
+        )
+    if are_written_as(_WRITTEN_NUMBER):
         odd = [value for value in values if parse(value) is None] or values
         raise ValueError(
             f"Column {name} holds numbers as text, such as {odd[0]!r}. Convert it to numbers, or, "
@@ -106,7 +117,7 @@ class Levels:
         return respelt if len(set(respelt)) == len(others) else others
 
     def code(self, value: Any, name: str) -> float:
-        """NaN for a level that training never saw."""
+        """NaN for a value that is no level, and spells none or several in another way."""
         value = as_level(value)
         if isinstance(value, float) and abs(value) >= 2**53 and not self._has_floats:
             raise ValueError(
@@ -116,7 +127,11 @@ class Levels:
         if value in self._codes:
             return self._codes[value]
         alike = self._by_spelling.get(_spelling(value), [])
-        if len(alike) > 1:
-            candidates = " or ".join(map(repr, alike))
-            raise ValueError(f"Column {name} has {value!r}, which could be {candidates}.")
-        return self._codes[alike[0]] if alike else np.nan
+        return self._codes[alike[0]] if len(alike) == 1 else np.nan
+
+
+def stand_ins(order: list[int], seen: np.ndarray) -> np.ndarray:
+    """For each code of an ordered category, the nearest in `order` that is among `seen`."""
+    places = np.flatnonzero(np.isin(order, seen))
+    nearest = places[np.searchsorted((places[1:] + places[:-1]) / 2, np.arange(len(order)))]
+    return np.array(order)[nearest][np.argsort(order)]

@@ -1,6 +1,9 @@
 """What the features were in training, and how any X becomes the matrix that trees see."""
 
+import dataclasses
 import warnings
+from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,8 +13,25 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from skforest_ext.ensemble.columns import LEVEL, NUMBER, Column, is_frame, parse, read_columns
-from skforest_ext.ensemble.levels import MAX_LEVELS, Levels, as_level, kind_of_values, sort_levels
+from skforest_ext.ensemble.columns import (
+    INSTANT,
+    LEVEL,
+    LOCAL_TIME,
+    NUMBER,
+    Column,
+    is_frame,
+    is_numpy_number,
+    parse,
+    read_columns,
+)
+from skforest_ext.ensemble.levels import (
+    MAX_LEVELS,
+    TIME_FORMAT,
+    Levels,
+    as_level,
+    kind_of_values,
+    sort_levels,
+)
 
 MAX_ROWS = 200_000_000
 MAX_FEATURES = 2**24
@@ -34,6 +54,10 @@ def check_table(X: Any, owner: str, numeric: bool) -> Any:
     is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub"
     if is_plain:
         return X
+    if isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame) and not hasattr(
+        X, "__array__"
+    ):
+        raise TypeError(f"X is a lazy {type(X).__name__}. Collect it first, as with X.collect().")
     if sparse.issparse(X):
         X = check_array(
             X, accept_sparse="csr", ensure_all_finite=numeric, estimator=owner, input_name="X"
@@ -51,13 +75,17 @@ def check_table(X: Any, owner: str, numeric: bool) -> Any:
     return check_array(X, dtype=dtype, ensure_all_finite=False, estimator=owner, input_name="X")
 
 
+def _has_only_numbers(frame: Any) -> bool:
+    return all(map(is_numpy_number, nw.from_native(frame).schema.dtypes()))
+
+
 def _numeric_frame(X: Any) -> np.ndarray | None:
     """The frame's values, if they are plain numbers: much faster than column by column."""
     if nw.dependencies.is_pandas_dataframe(X):
         # Asking for the types takes longer than converting a few rows.
         if len(X) > 64 and not all(dtype.kind in "fiub" for dtype in X.dtypes):
             return None
-    elif not all(dtype.is_numeric() for dtype in nw.from_native(X).schema.dtypes()):
+    elif not _has_only_numbers(X):
         return None
     values = X.to_numpy() if hasattr(X, "to_numpy") else nw.from_native(X).to_numpy()
     return values if values.dtype.kind in "fiub" else None
@@ -70,6 +98,9 @@ class Schema:
     kinds: dict[int, str] = field(default_factory=dict)  # of the columns that are not numbers
     levels: dict[int, list[Any]] = field(default_factory=dict)
     subsets: list[int] = field(default_factory=list)  # the columns that split by subset
+    # For each ordered category among those: its codes, in its own order.
+    orders: dict[int, list[int]] = field(default_factory=dict)
+    blanks: list[int] = field(default_factory=list)  # had no value, so any is taken as missing
 
     @cached_property
     def subset_sizes(self) -> np.ndarray:
@@ -81,8 +112,13 @@ class Schema:
     @cached_property
     def lookups(self) -> dict[int, Levels]:
         return {
-            column: Levels(values, column in self.subsets) for column, values in self.levels.items()
+            column: Levels(values, bool(self.subset_sizes[column]))
+            for column, values in self.levels.items()
         }
+
+    @cached_property
+    def _blank_set(self) -> set[int]:
+        return set(self.blanks)
 
     def label(self, column: int) -> str:
         return repr(self.names[column]) if self.names else str(column)
@@ -102,7 +138,10 @@ class Schema:
                 "Feature names seen at fit time, yet now missing:",
                 sorted(set(self.names) - set(names)),
             ),
-            ("Feature names that are repeated:", sorted({n for n in names if names.count(n) > 1})),
+            (
+                "Feature names that are repeated:",
+                sorted(n for n, k in Counter(names).items() if k > 1),
+            ),
         ):
             if odd:
                 message += "\n- ".join([title, *odd[:5], *["..."][: len(odd) > 5]]) + "\n"
@@ -133,6 +172,8 @@ class Schema:
 
     def _encode_column(self, number: int, column: Column) -> np.ndarray:
         kind, name = self.kinds.get(number, NUMBER), self.label(number)
+        if number in self._blank_set:
+            return np.full(len(column.numbers), np.nan)
         if kind == LEVEL:
             column, lookup = column.as_levels(), self.lookups[number]
             return column.mapped([lookup.code(value, name) for value in column.distinct or []])
@@ -146,8 +187,9 @@ class Schema:
         for value in column.distinct or []:
             parsed = parse(value)
             if parsed is None or parsed[0] != kind:
+                advice = f" {TIME_FORMAT}" if kind in (INSTANT, LOCAL_TIME) else ""
                 raise ValueError(
-                    f"Column {name} held {kind}s in training, but now holds {value!r}."
+                    f"Column {name} held {kind}s in training, but now holds {value!r}.{advice}"
                 )
             numbers.append(parsed[1])
         return column.mapped(numbers)
@@ -163,12 +205,12 @@ class Schema:
         is_ready = type(X) is np.ndarray and X.shape[1:] == (self.n_features,) and len(X)
         if is_ready and self.names is None and not self.kinds and X.dtype.kind == "f":
             return X
-        X = self.align(X, owner, numeric=not self.kinds)
+        X = self.align(X, owner, numeric=not (self.kinds or self.blanks))
         if sparse.issparse(X) and self.kinds:
             raise ValueError("Sparse input cannot hold this model's categorical or time columns.")
         if not self.kinds:
             values = _numeric_frame(X) if is_frame(X) else X
-            if values is not None:
+            if values is not None and values.dtype.kind in "fiub":
                 return values
         return self.encode_columns(read_columns(X), X.shape[0])
 
@@ -177,7 +219,8 @@ def _listed_columns(listed: Any, schema: Schema) -> set[int]:
     listed = np.asarray(listed)
     if listed.dtype.kind == "b" and listed.shape == (schema.n_features,):
         return set(np.flatnonzero(listed).tolist())
-    known = (schema.names or []) if listed.dtype.kind in "UO" else range(schema.n_features)
+    labels = (schema.names or []) if listed.dtype.kind in "UO" else range(schema.n_features)
+    known = {label: column for column, label in enumerate(labels)}
     if (
         listed.ndim != 1
         or (listed.size and listed.dtype.kind not in "iuUO")
@@ -187,7 +230,7 @@ def _listed_columns(listed: Any, schema: Schema) -> set[int]:
             "categorical_features must hold column names, column numbers below "
             f"{schema.n_features} or one boolean per column. Got {listed.tolist()!r}."
         )
-    return {known.index(item) for item in listed.tolist()}
+    return {known[item] for item in listed.tolist()}
 
 
 def check_size(X: Any) -> None:
@@ -199,52 +242,68 @@ def check_size(X: Any) -> None:
             raise ValueError(f"X has {size:,} {what}; the limit is {limit:,}.")
 
 
+def _learn_levels(schema: Schema, number: int, column: Column, by_subset: bool) -> None:
+    """An ordered category has all the levels that it declares, with rows or without."""
+    ordered = None if column.order is None else [*dict.fromkeys(map(as_level, column.order))]
+    present = column.as_levels().distinct or []
+    levels = sort_levels(ordered if ordered and present else map(as_level, present))
+    if len(levels) > MAX_LEVELS:
+        raise ValueError(
+            f"Column {schema.label(number)} has {len(levels):,} levels; the limit is "
+            f"{MAX_LEVELS:,}."
+        )
+    if by_subset and levels:
+        schema.subsets.append(number)
+        if ordered:
+            codes = {level: code for code, level in enumerate(levels)}
+            schema.orders[number] = [codes[level] for level in ordered]
+    elif ordered and levels:
+        levels = ordered
+    schema.levels[number] = levels
+
+
+def _learn_columns(schema: Schema, X: Any, listed: set[int], subsets: Container[int]) -> Any:
+    """Fill in `schema`, and encode X."""
+    columns = list(read_columns(X))
+    for number, column in enumerate(columns):
+        kind = column.kind
+        if number in listed or column.is_category:
+            kind = LEVEL
+        elif kind == LEVEL:
+            kind = kind_of_values(column, schema.label(number)) or LEVEL
+        if kind != NUMBER:
+            schema.kinds[number] = kind
+        if kind == LEVEL:
+            _learn_levels(schema, number, column, number in subsets)
+    return schema.encode_columns(columns, X.shape[0])
+
+
+def lists_columns(categorical_features: Any) -> bool:
+    listed = np.asarray([] if categorical_features is None else categorical_features)
+    return bool(listed.ndim and (listed.any() if listed.dtype == bool else listed.size))
+
+
 def learn_schema(
     X: Any, categorical_features: Any, by_subset: bool, owner: str
 ) -> tuple[Schema, Any]:
     """The schema of X, and X encoded. Without `by_subset`, levels are ordered codes."""
-    by_dtype = isinstance(categorical_features, str)
-    names = column_names(X)
-    is_listing = (
-        not by_dtype and categorical_features is not None and np.size(categorical_features) > 0
-    )
-    X = check_table(X, owner, numeric=not is_listing)
+    by_dtype, names = isinstance(categorical_features, str), column_names(X)
+    X = check_table(X, owner, numeric=not lists_columns(categorical_features))
     check_size(X)
     schema = Schema(X.shape[1], names)
-    listed = _listed_columns(categorical_features, schema) if is_listing else set()
-    if sparse.issparse(X) and listed:
-        raise ValueError("categorical_features needs dense input.")
-    if sparse.issparse(X) or not (listed or is_frame(X) or X.dtype.kind not in "fiub"):
+    listed = (
+        _listed_columns(categorical_features, schema) if np.ndim(categorical_features) else set()
+    )
+    if sparse.issparse(X):
+        if listed:
+            raise ValueError("categorical_features needs dense input.")
         return schema, X
-    if (
-        not listed
-        and is_frame(X)
-        and all(dtype.is_numeric() for dtype in nw.from_native(X).schema.dtypes())
-    ):
-        values = _numeric_frame(X)
-        if values is not None:
-            return schema, values
-
-    columns = list(read_columns(X))
-    for number, column in enumerate(columns):
-        kind: str | None = column.kind
-        if number in listed or column.is_category:
-            kind = LEVEL
-        elif kind == LEVEL:
-            kind = kind_of_values(column, schema.label(number))
-        if kind not in (LEVEL, None):
-            if kind != NUMBER:
-                schema.kinds[number] = str(kind)
-            continue
-        levels = sort_levels(map(as_level, column.as_levels().distinct or []))
-        if len(levels) > MAX_LEVELS:
-            raise ValueError(
-                f"Column {schema.label(number)} has {len(levels):,} levels; the limit is "
-                f"{MAX_LEVELS:,}."
-            )
-        if by_subset and (by_dtype or number in listed) and levels:
-            schema.subsets.append(number)
-        elif column.order is not None:
-            levels = list(filter(set(levels).__contains__, map(as_level, column.order)))
-        schema.kinds[number], schema.levels[number] = LEVEL, levels
-    return schema, schema.encode_columns(columns, X.shape[0])
+    matrix = None
+    if not listed:
+        matrix = (_numeric_frame(X) if _has_only_numbers(X) else None) if is_frame(X) else X
+    if matrix is None or matrix.dtype.kind not in "fiub":
+        subsets = range(schema.n_features) if by_dtype else listed
+        matrix = _learn_columns(schema, X, listed, subsets if by_subset else ())
+    starts_blank = np.flatnonzero(np.isnan(matrix[0]))
+    blanks = starts_blank[np.isnan(matrix[:, starts_blank]).all(axis=0)]
+    return dataclasses.replace(schema, blanks=blanks.tolist()), matrix

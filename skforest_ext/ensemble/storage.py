@@ -12,6 +12,7 @@ import numpy as np
 from skforest_ext.ensemble.bootstrap import Sampler
 from skforest_ext.ensemble.intervals import Calibration
 from skforest_ext.ensemble.members import Members, OtherMembers, TreeMembers
+from skforest_ext.ensemble.migrations import upgrade
 from skforest_ext.ensemble.model import Bags, Model
 from skforest_ext.ensemble.oob import OutOfBag
 from skforest_ext.ensemble.schema import Schema
@@ -20,7 +21,7 @@ from skforest_ext.ensemble.templates import tree_from_state, tree_to_state
 from skforest_ext.trees.codec import expand, forest_from_state, forest_to_state, require, squeeze
 from skforest_ext.trees.packed import PackedForest
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _OOB_ARRAYS = ("values", "counts")
 _CALIBRATION_ARRAYS = ("coefficients", "scaled_residuals", "weights")
 
@@ -122,6 +123,8 @@ def model_to_state(model: Model) -> dict[str, Any]:
             [column, kind, schema.levels.get(column)] for column, kind in schema.kinds.items()
         ],
         "subsets": schema.subsets,
+        "orders": [[column, order] for column, order in schema.orders.items()],
+        "blanks": schema.blanks,
         "n_outputs": model.outputs.count,
         "classes": classes and [_labels_to_state(labels) for labels in classes],
         "forest": forest_to_state(members.fitted) if isinstance(members, TreeMembers) else None,
@@ -150,14 +153,14 @@ def model_to_state(model: Model) -> dict[str, Any]:
 
 def _read_model(state: dict[str, Any]) -> Model:
     parts = state["checked"]
-    if _checksum(parts) != state["checksum"]:
-        raise ValueError("The stored model is damaged: its checksum does not match.")
     schema = Schema(
         parts["n_features"],
         parts["names"],
         {column: kind for column, kind, _ in parts["kinds"]},
         {column: levels for column, _, levels in parts["kinds"] if levels is not None},
         parts["subsets"],
+        dict(parts["orders"]),
+        parts["blanks"],
     )
     classes = parts["classes"] and [
         np.array(labels, object if isinstance(labels, list) else None)
@@ -203,6 +206,8 @@ def model_from_state(state: Any) -> Model:
                 f"The stored model has format {state['format']}, but this skforest_ext reads up to "
                 f"{FORMAT_VERSION}. Upgrade skforest_ext to load it."
             )
-        return _read_model(state)
+        if _checksum(state["checked"]) != state["checksum"]:
+            raise ValueError("The stored model is damaged: its checksum does not match.")
+        return _read_model(upgrade(state))
     except (KeyError, IndexError, TypeError, AttributeError) as error:
         raise ValueError(f"The stored model is damaged: {error!r}") from error

@@ -10,7 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 
-from skforest_ext.checks import is_missing, number_labels
+from skforest_ext.checks import as_labels, is_missing, number_labels
 from skforest_ext.scoring import Predictions
 
 MAX_CLASSES = 10_000
@@ -77,9 +77,10 @@ def read_targets(y: Any, n_rows: int, classify: bool, owner: str) -> Targets:
         )
     if sparse.issparse(y):
         raise ValueError("sparse multilabel-indicator for y is not supported.")
-    if np.asarray(y).dtype == object and is_missing(np.asarray(y)).any():
+    y = as_labels(y)  # scikit-learn's own check would make floats of nullable types
+    if y.dtype == object and is_missing(y).any():
         raise ValueError("Input y contains NaN.")
-    is_plain = type(y) is np.ndarray and y.ndim == 1 and y.size and y.dtype.kind in "fiub"
+    is_plain = y.ndim == 1 and y.size and y.dtype.kind in "fiub"
     if not (is_plain and np.isfinite(y).all()):
         y = check_array(y, ensure_2d=False, dtype=None if classify else np.float64, input_name="y")
     if y.ndim == 0 or len(y) != n_rows:
@@ -101,7 +102,8 @@ def read_targets(y: Any, n_rows: int, classify: bool, owner: str) -> Targets:
         return Targets(Outputs(table.shape[1], None), numbers.reshape(y.shape), numbers)
     classes, codes = zip(*(number_labels(column, "y") for column in table.T), strict=True)
     if y.dtype.kind not in "iubU":
-        check_classification_targets(y)
+        for column in table.T:
+            check_classification_targets(as_labels(column))
     if max(map(len, classes)) > MAX_CLASSES:
         raise ValueError(f"y has {max(map(len, classes)):,} classes; the limit is {MAX_CLASSES:,}.")
     return Targets(

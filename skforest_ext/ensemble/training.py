@@ -17,7 +17,14 @@ from skforest_ext.ensemble.learners import FastLearner, Learner, NativeLearner, 
 from skforest_ext.ensemble.model import Bags, Model
 from skforest_ext.ensemble.oob import OutOfBag, Tally
 from skforest_ext.ensemble.recipe import Recipe
-from skforest_ext.ensemble.schema import Schema, check_size, check_table, column_names, learn_schema
+from skforest_ext.ensemble.schema import (
+    Schema,
+    check_size,
+    check_table,
+    column_names,
+    learn_schema,
+    lists_columns,
+)
 from skforest_ext.ensemble.targets import read_targets
 from skforest_ext.ensemble.templates import is_covered, is_tree
 from skforest_ext.ensemble.training_set import TrainingSet, prepare_training_set
@@ -35,6 +42,13 @@ def _read_features(recipe: Recipe, X: Any) -> tuple[Schema, Any, bool]:
     is_fast = (
         is_tree(tree) and recipe.engine == "auto" and is_covered(tree) and not sparse.issparse(X)
     )
+    if lists_columns(recipe.categorical_features) and not (is_fast or sparse.issparse(X)):
+        raise ValueError(
+            "categorical_features lists columns to split by subsets of levels, which only this "
+            'package\'s own grower does. It needs trees, engine="auto", splitter="best", squared '
+            "error, Gini or entropy, and no ccp_alpha or monotonic_cst. Change those, or pass "
+            "categorical_features=None for ordered codes."
+        )
     if is_tree(tree) or recipe.has_trend:
         return *learn_schema(X, recipe.categorical_features, is_fast, recipe.owner), is_fast
     table = check_table(X, recipe.owner, numeric=False)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import compute_sample_weight
 
-from skforest_ext.checks import check_labels, check_weights, number_labels
+from skforest_ext.checks import check_groups, check_weights, number_labels
 from skforest_ext.ensemble.bootstrap import Bootstrap, plan_bootstrap
 from skforest_ext.ensemble.content import (
     DenseContent,
@@ -119,7 +119,7 @@ def prepare_training_set(
         weights = multiply_weights([weights]) if np.ptp(weights) else None
     score_weights = weights
     if groups is not None:
-        groups = number_labels(check_labels(groups, n_rows, "groups"), "groups")[1]
+        groups = number_labels(check_groups(groups, n_rows), "groups")[1]
     if sampling.class_weight is not None:
         factors = class_factors(sampling.class_weight, targets, weights)
         weights = multiply_weights(factors if weights is None else [*factors, weights])

@@ -49,7 +49,8 @@ def table_of_levels(schema: Schema, columns: Sequence[int], named: bool) -> Any:
     backend = nw.dependencies.get_pandas() or nw.dependencies.get_polars()
     if named and schema.names and backend:
         return backend.DataFrame(dict(zip(schema.names, values, strict=True)))
-    return np.array(values, object).T
+    has_text = any(isinstance(level, str) for own in values for level in own)
+    return np.array(values, object if has_text else None).T
 
 
 def rebuild_tree(model: Model, number: int) -> Any:

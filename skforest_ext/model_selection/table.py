@@ -5,7 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skforest_ext.checks import check_labels, check_weights, number_labels, restore_integers, some
+from skforest_ext.checks import (
+    check_groups,
+    check_labels,
+    check_weights,
+    number_labels,
+    restore_integers,
+    some,
+)
 from skforest_ext.model_selection.ids import Ids
 from skforest_ext.model_selection.metrics import Metric, read_metrics
 from skforest_ext.model_selection.summary import CVSummary
@@ -111,9 +118,7 @@ class OOFTable(Result):
         self.fold = restore_integers(check_labels(fold, n_rows, "fold"))
         self._ids = Ids(np.arange(n_rows) if ids is None else ids, n_rows)
         self.ids = self._ids.values
-        self.groups = (
-            None if groups is None else restore_integers(check_labels(groups, n_rows, "groups"))
-        )
+        self.groups = None if groups is None else restore_integers(check_groups(groups, n_rows))
         self.sample_weight, self.version = (
             check_weights(sample_weight, n_rows),
             single_version(version),

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from skforest_ext.checks import is_missing, restore_integers, some
+from skforest_ext.checks import as_labels, is_missing, restore_integers, some
 
 
 def check_targets(values: Any, name: str) -> np.ndarray:
-    values = np.array(values)
+    values = as_labels(values)
     values = values[:, 0] if values.shape[1:] == (1,) else values
     if values.ndim not in (1, 2) or not values.size:
         raise ValueError(

@@ -1,6 +1,7 @@
 """The fast engine: from a bag to a packed tree."""
 
 import numpy as np
+from scipy import sparse
 
 from skforest_ext.jit.compiler import kernel
 from skforest_ext.jit.lanes import where
@@ -63,8 +64,13 @@ class FastGrower:
         rules: Rules,
         criterion: str,
         n_levels: int,
+        stand_ins: dict[int, np.ndarray],
     ) -> None:
-        """Row `i` of `table` has the ranks of `X[sources[i]]`."""
+        """Row `i` of `table` has the ranks of `X[sources[i]]`.
+
+        In the columns of `stand_ins`, each level goes where the level that stands in for it goes.
+        """
+        self._stand_ins = stand_ins
         self._X, self._sources, self._table = read_only(X), read_only(sources), table.frozen()
         self._shape, self._rules, self._criterion = shape, rules, criterion
         self._work = allocate_workspace(rules, len(sources), shape.n_features, n_levels)
@@ -107,6 +113,17 @@ class FastGrower:
         slots = slots[np.argsort(tree.below[slots])]
         sizes = tree.above[slots] - tree.below[slots]
         rows = self._sources[tree.listed_rows[:n_listed]]
-        levels = self._X[rows, np.repeat(tree.features[slots], sizes)].astype(np.int64)
-        tree.items[slots], pool = encode_subsets(levels, sizes)
+        owners = np.repeat(np.arange(len(slots)), sizes)
+        features = tree.features[slots][owners]
+        levels = self._X[rows, features].astype(np.int64)
+        pairs = [(owners, levels)]
+        for column, stand_ins in self._stand_ins.items():
+            listed, absent = features == column, stand_ins != np.arange(len(stand_ins))
+            follows = sparse.csr_array(
+                (absent, (stand_ins, np.arange(len(absent)))), (len(absent),) * 2
+            )
+            places, followers = follows[levels[listed]].nonzero()
+            pairs.append((owners[listed][places], followers))
+        owners, levels = np.hstack(pairs)
+        tree.items[slots], pool = encode_subsets(levels, owners, len(slots))
         return pool

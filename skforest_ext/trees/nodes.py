@@ -124,9 +124,11 @@ def convert_nodes(nodes: np.ndarray, layout: Layout, wider: Layout) -> np.ndarra
     return encode_nodes(fields, len(nodes), wider)
 
 
-def encode_subsets(levels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The items and the pool for subset splits that list `sizes` of `levels` each."""
-    owners = np.repeat(np.arange(len(sizes)), sizes)
+def encode_subsets(
+    levels: np.ndarray, owners: np.ndarray, n_splits: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The items and the pool for subset splits, of which `owners[i]` lists `levels[i]`."""
+    sizes = np.bincount(owners, minlength=n_splits)
     is_pooled = np.bincount(owners, levels >= INLINE_LEVELS, len(sizes)) > 0
     masks = np.bincount(owners, 2.0 ** np.minimum(levels, INLINE_LEVELS), len(sizes))
     lengths = (sizes + 1) * is_pooled

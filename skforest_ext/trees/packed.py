@@ -262,8 +262,8 @@ class PackedForest(Sequence[PackedTree]):
 def join_trees(
     trees: Sequence[PackedTree], shape: Shape, n_jobs: int | None = None
 ) -> PackedForest:
-    """Lay trees end to end, in the widest of their layouts."""
-    layout = _widest([tree.layout for tree in trees])
+    """Lay trees end to end, in the widest of their layouts, and in float64 if `shape` says so."""
+    layout = _widest([tree.layout for tree in trees], shape.needs_float64)
     starts = np.zeros((len(trees) + 1, N_STARTS), np.int64)
     sizes = [[len(a) for a in (t.nodes, t.leaf_rows, t.own_values, t.pool, t.inner)] for t in trees]
     np.cumsum(sizes, axis=0, out=starts[1:, :SHARED])
@@ -307,8 +307,8 @@ def join_trees(
     )
 
 
-def _widest(layouts: list[Layout]) -> Layout:
-    link_word = max(layout.link_word for layout in layouts)
+def _widest(layouts: list[Layout], needs_float64: bool) -> Layout:
+    link_word = max(1 + needs_float64, *(layout.link_word for layout in layouts))
     widest = max(layouts, key=lambda layout: layout.steps_word - layout.link_word)
     extra = link_word - widest.link_word
     return widest._replace(

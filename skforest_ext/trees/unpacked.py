@@ -208,7 +208,8 @@ def pack_tree(tree: UnpackedTree, shape: Shape, shared: np.ndarray = NO_VALUES) 
     slots = np.flatnonzero(np.isin(order, list(tree.subsets)) & (children > 0))
     if len(slots):
         lists = [tree.subsets[node] for node in order[slots].tolist()]
-        items[slots], pool = encode_subsets(np.concatenate(lists), np.array([*map(len, lists)]))
+        owners = np.repeat(np.arange(len(lists)), [*map(len, lists)])
+        items[slots], pool = encode_subsets(np.concatenate(lists), owners, len(lists))
         flags[slots] |= IS_SUBSET
 
     fields = Fields(

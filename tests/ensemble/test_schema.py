@@ -124,7 +124,7 @@ def test_ordered_codes_follow_an_ordered_category():
     sizes = pd.Categorical(["S", "L", "M"], ["XS", "S", "M", "L"], ordered=True)
     frame = pd.DataFrame({"size": sizes, "text": ["S", "L", "M"]})
     model = DecorrelatedForestRegressor(2, categorical_features=None).fit(frame, [1, 3, 2])
-    assert_array_equal(model.encode(frame), [[0, 2], [2, 0], [1, 1]])
+    assert_array_equal(model.encode(frame), [[1, 2], [3, 0], [2, 1]])
     assert model.estimators_[0].n_features_in_ == 2
 
 
