@@ -14,8 +14,7 @@ from concurrent.futures import Future
 from itertools import pairwise
 from typing import Any, TypeVar
 
-from joblib import effective_n_jobs
-from joblib.parallel import ThreadingBackend
+from joblib.parallel import SequentialBackend, ThreadingBackend, get_active_backend
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,11 +23,19 @@ Result = TypeVar("Result")
 MIN_PARALLEL_SECONDS = 300e-6
 
 
+def local_threads(n_jobs: int | None) -> int:
+    """What `n_jobs` means in this process. The active backend's own count may be a cluster's."""
+    backend, configured = get_active_backend()
+    if isinstance(backend, SequentialBackend):
+        return 1
+    return int(ThreadingBackend().effective_n_jobs(configured if n_jobs is None else n_jobs))
+
+
 def count_threads(n_jobs: int | None, seconds: float) -> int:
     """How many threads to give a job that would take about `seconds` on one."""
     if seconds < MIN_PARALLEL_SECONDS:
         return 1
-    return min(int(effective_n_jobs(n_jobs)), 1 + int(seconds / MIN_PARALLEL_SECONDS))
+    return min(local_threads(n_jobs), 1 + int(seconds / MIN_PARALLEL_SECONDS))
 
 
 def even_spans(n_items: int, n_spans: int) -> list[tuple[int, int]]:

@@ -86,7 +86,9 @@ class Job:
         )
 
 
-def _grow_batch(job: Job, seeds: list[int]) -> list[Grown]:
+def _grow_batch(job: Any, seeds: list[int]) -> list[Grown]:
+    if not isinstance(job, Job):  # on a cluster of one thread, joblib runs this here, on the future
+        job = job.result()
     return [job.grow(seed) for seed in seeds]
 
 
@@ -94,11 +96,12 @@ def _unchanged(job: Job) -> Job:
     return job
 
 
-def _send_to_cluster(job: Job, client: Any) -> Any:
+def _send_to_cluster(job: Job, backend: Any) -> Any:
     """A Dask future of the job, which each worker fetches once.
 
     Unlike scattered data, the result of a task is made again if its only holder dies.
     """
+    client = backend.client
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         future = client.submit(_unchanged, job, pure=False)
@@ -107,7 +110,8 @@ def _send_to_cluster(job: Job, client: Any) -> Any:
         client.submit(id, future, workers=[worker], allow_other_workers=True, pure=False)
         for worker in client.nthreads()
     ]
-    client.gather(fetches)
+    with backend.retrieval_context():  # a worker that waits must give up its thread
+        client.gather(fetches)
     return future
 
 
@@ -121,21 +125,22 @@ class Runner:
         self._tools = sklearn_parallel if is_other else joblib
         self._prefer = None if is_other else "threads"
         self._backend = get_active_backend(prefer=self._prefer)[0]
-        client = getattr(self._backend, "client", None)
-        self._shipped = job if client is None else _send_to_cluster(job, client)
+        self._is_threaded = not is_other and getattr(self._backend, "uses_threads", False)
+        self._n_workers = 1 if self._is_threaded else joblib.effective_n_jobs(n_jobs)
+        is_remote = hasattr(self._backend, "client")
+        self._shipped = _send_to_cluster(job, self._backend) if is_remote else job
 
     def grow(self, seeds: list[int]) -> Iterator[Grown]:
         """The members in the order of their seeds, each as soon as it is ready."""
         if not seeds:
             return
-        seconds, is_local = self._job.learner.seconds, getattr(self._backend, "uses_threads", False)
-        if is_local and self._tools is joblib:
+        seconds, n_workers = self._job.learner.seconds, self._n_workers
+        if self._is_threaded:
             n_threads = count_threads(self._n_jobs, seconds * len(seeds))
             yield from stream_in_threads(
                 self._job.grow, seeds, n_threads if seconds > _MIN_THREAD_SECONDS else 1
             )
             return
-        n_workers = joblib.effective_n_jobs(self._n_jobs)
         n_batches = n_workers * math.ceil(seconds * len(seeds) / n_workers / _REMOTE_TASK_SECONDS)
         spans = even_spans(len(seeds), len(seeds) if n_workers == 1 else n_batches)
         parallel = self._tools.Parallel(

@@ -11,6 +11,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from skforest_ext.ensemble.columns import is_frame
 from skforest_ext.ensemble.targets import Outputs
+from skforest_ext.parallel import local_threads
 from skforest_ext.trees.nodes import decode_nodes
 from skforest_ext.trees.packed import PackedForest
 from skforest_ext.trees.unpacked import UnpackedTree, unpack_tree
@@ -105,7 +106,7 @@ class OtherMembers:
         def ask(number: int) -> np.ndarray:
             return respond(self.fitted[number], self._columns_for(number, X))
 
-        parallel = Parallel(n_jobs, require="sharedmem", return_as="generator")
+        parallel = Parallel(local_threads(n_jobs), "threading", return_as="generator")
         responses = parallel(map(delayed(ask), range(len(self.fitted))))
         return np.asarray(sum(responses)) / len(self.fitted)
 
