@@ -82,8 +82,10 @@ class FastGrower:
         n_nodes, n_own, n_listed = grow_tree(
             self._table, self._rules, bag, self._work, self._sprout
         )
-        if n_listed > len(self._sprout.listed_rows):
-            self._sprout = self._sprout._replace(listed_rows=np.empty(2 * n_listed, np.int32))
+        list_room, own_room = len(self._sprout.listed_rows), len(self._sprout.own_values)
+        if n_listed > list_room or n_own > own_room:
+            rooms = max(list_room, 2 * n_listed), max(own_room, 2 * n_own)
+            self._sprout = allocate_sprout(self._rules, len(self._sources), *rooms)
             return self.grow(bag, shared)
 
         tree, n_leaves = self._sprout, (n_nodes + 1) // 2

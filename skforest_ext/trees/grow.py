@@ -23,6 +23,7 @@ from skforest_ext.trees.sorting import LOW_HALF
 from skforest_ext.trees.workspace import ENTROPY, SQUARED_ERROR, Node, Rules, Workspace
 
 _LOG_2 = float(np.log(2))
+_VALUES_PER_ROW = 16
 
 
 class Bag(NamedTuple):
@@ -193,10 +194,11 @@ def grow_tree(
 ) -> tuple[int, int, int]:
     """Fill `tree`. Returns how many nodes, own values and listed rows it has.
 
-    If the listed rows outnumber their room, those past it were not written.
+    If own values or listed rows outnumber their room, the tree is incomplete.
     """
     keep_loops_plain()
     n_rows, n_features, list_room = bag.weights.size, bag.features.size, tree.listed_rows.size
+    own_room = tree.own_impurities.size
     table, bag, work, tree = pointers(table), pointers(bag), pointers(work), pointers(tree)
     features = Features(
         n_features, min(rules.max_features, n_features), bag.is_categorical, bag.seed
@@ -252,8 +254,9 @@ def grow_tree(
         shared_item = bag.shared_items[work.rows[copy * work.capacity + start]]
         tree.children[slot], tree.flags[slot], tree.items[slot] = 0, 0, 2 * shared_item
         if not is_pure or shared_item < 0:
-            out = skip(tree.own_values, n_own * rules.n_outputs * rules.n_classes)
-            tree.own_impurities[n_own] = leaf_value(
+            place = min(n_own, own_room - 1)
+            out = skip(tree.own_values, place * rules.n_outputs * rules.n_classes)
+            tree.own_impurities[place] = leaf_value(
                 rules, work.capacity, weights, targets, size, weight, out
             )
             tree.items[slot] = 2 * n_own + 1
@@ -261,9 +264,11 @@ def grow_tree(
     return n_nodes, n_own, n_listed
 
 
-def allocate_sprout(rules: Rules, capacity: int, list_room: int) -> Sprout:
-    n_leaves = min(capacity, 2 ** min(rules.max_depth, 31))
-    n_nodes = 2 * n_leaves
+def allocate_sprout(rules: Rules, capacity: int, list_room: int, own_room: int = 0) -> Sprout:
+    """Room for a value in every leaf could be rows times classes, so a tree must ask for much."""
+    n_leaves = min(capacity // rules.min_samples_leaf + 1, 2 ** min(rules.max_depth, 31))
+    n_nodes, width = 2 * n_leaves, rules.n_outputs * rules.n_classes
+    own_room = min(max(own_room, 1 + _VALUES_PER_ROW * capacity // width), n_leaves)
     return Sprout(
         children=np.empty(n_nodes, np.int32),
         features=np.empty(n_nodes, np.int32),
@@ -275,6 +280,6 @@ def allocate_sprout(rules: Rules, capacity: int, list_room: int) -> Sprout:
         items=np.empty(n_nodes, np.int32),
         n_rows=np.empty(n_nodes, np.int32),
         weights=np.empty(n_nodes),
-        own_values=np.empty((n_leaves, rules.n_outputs * rules.n_classes)),
-        own_impurities=np.empty(n_leaves),
+        own_values=np.empty((own_room, width)),
+        own_impurities=np.empty(own_room),
     )

@@ -1,6 +1,7 @@
 """Every split of the fast grower against the best that scikit-learn finds on its rows."""
 
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -198,3 +199,18 @@ def test_weights_of_any_size_side_by_side(rng):
         X, y, sample_weight=10.0 ** rng.uniform(-100, 100, 300)
     )
     assert_allclose(forest.predict(X), y)
+
+
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
+def test_memory_follows_the_leaves_and_not_rows_times_classes(rng):
+    X, y = rng.normal(size=(40_000, 2)), rng.integers(0, 2000, 40_000)
+    forest = single_tree("gini", min_samples_leaf=50, oob_score=False)
+    forest.fit(X[:99], y[:99])  # compiling takes memory too
+    tracemalloc.start()
+    forest.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 40_000 * 2000 * 8 / 8
+    leaves = forest.apply(X)[:, 0]
+    expected = np.bincount(y[leaves == leaves[0]], minlength=2000) / np.sum(leaves == leaves[0])
+    assert_allclose(forest.predict_proba(X[:1])[0], expected)
