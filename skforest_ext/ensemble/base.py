@@ -211,14 +211,14 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
         ]
         return sparse.hstack(paths, "csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
 
-    def to_sklearn(self) -> Any:
+    def to_sklearn(self, *, subset_splits: bool = False) -> Any:
         """scikit-learn's own fitted random forest, with the same predictions.
 
-        Raises a `ValueError` with the reason if there is no such forest.
+        Raises a `ValueError` with the reason if there is no such forest. Subset splits are refused
+        unless `subset_splits` is set, since tools that read scikit-learn's trees ignore them.
         """
-        return to_sklearn_forest(
-            self._fitted, {name: getattr(self, name) for name in ("n_jobs", "random_state")}
-        )
+        parameters = {name: getattr(self, name) for name in ("n_jobs", "random_state")}
+        return to_sklearn_forest(self._fitted, parameters, subset_splits)
 
     @classmethod
     def from_sklearn(cls, model: Any) -> Self:

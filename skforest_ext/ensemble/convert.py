@@ -31,13 +31,19 @@ def _is_misread(schema: Schema, column: int) -> bool:
     return not schema.lookups[column].are_own_codes and (None not in kinds or bool(schema.subsets))
 
 
-def _why_not_convertible(model: Model) -> str | None:
+def _why_not_convertible(model: Model, subset_splits: bool) -> str | None:
     if not isinstance(model.members, TreeMembers):
         return "its members are not trees"
     if model.hard:
         return 'scikit-learn\'s forests vote softly; fit with voting="soft"'
     if model.trends is not None:
         return "scikit-learn's forests have no linear trend; fit with trend=None"
+    if model.schema.subsets and not subset_splits:
+        return (
+            f"column {model.schema.label(model.schema.subsets[0])} has subset splits, which SHAP, "
+            "Treelite and skl2onnx ignore without an error. For those, fit with "
+            "categorical_features=None; for scikit-learn alone, pass subset_splits=True"
+        )
     for column in model.schema.kinds:
         if _is_misread(model.schema, column):
             return (
@@ -53,11 +59,11 @@ def _why_not_convertible(model: Model) -> str | None:
     return None
 
 
-def to_sklearn_forest(model: Model, parameters: dict[str, Any]) -> Any:
+def to_sklearn_forest(model: Model, parameters: dict[str, Any], subset_splits: bool) -> Any:
     """`parameters` are carried over where scikit-learn's forest has them."""
     from sklearn import ensemble  # slow to import, and needed nowhere else
 
-    reason = _why_not_convertible(model)
+    reason = _why_not_convertible(model, subset_splits)
     if reason:
         raise ValueError(f"This model cannot be converted faithfully: {reason}.")
     schema, outputs = model.schema, model.outputs
@@ -119,10 +125,9 @@ def from_sklearn_forest(forest: Any, classify: bool) -> Model:
     ):
         features = [np.array(own, np.int32) for own in forest.estimators_features_]
     packed = pack_sklearn_trees(trees, schema, outputs, False, features)
-    template = clone(trees[0]).set_params(random_state=None)
-    if bridge.HOLDS_SUBSETS:
-        template.categorical_features = None
-    members = TreeMembers(template, features, packed)
+    templates = [*map(template_of, trees)]
+    template = clone(templates[0]).set_params(random_state=None)
+    members = TreeMembers(template, features, packed, templates)
     return Model(
         schema, outputs, members, "sklearn", False, False, why_no_oob="it was made by from_sklearn"
     )

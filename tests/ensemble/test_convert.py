@@ -1,5 +1,4 @@
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 import shap
@@ -18,11 +17,14 @@ from skforest_ext.trees.bridge import HOLDS_SUBSETS
 from tests.helpers import data_for, linear_data, response
 
 
-def test_shap_and_treelite_agree_with_the_model(Estimator):
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_shap_and_treelite_agree_with_the_model_on_levels_and_missing_values(Estimator, rng):
     X, y = data_for(Estimator)
-    X = X.astype(np.float32)
-    model = Estimator(n_estimators=8, max_features=2, random_state=0).fit(X, y)
-    forest, expected = model.to_sklearn(), response(model, X)
+    frame = pd.DataFrame(np.where(rng.random(X.shape) < 0.2, np.nan, X)).add_prefix("x")
+    frame["town"] = np.where(rng.random(200) < 0.2, None, np.where(y > 0, "Ely", "Rye"))
+    model = Estimator(n_estimators=8, max_features=2, categorical_features=None, random_state=0)
+    X, expected = model.fit(frame, y).encode(frame), response(model, frame)
+    forest = model.to_sklearn()
     assert type(forest) is (
         ensemble.RandomForestClassifier if is_classifier(model) else ensemble.RandomForestRegressor
     )
@@ -35,20 +37,6 @@ def test_shap_and_treelite_agree_with_the_model(Estimator):
     )
     compiled = treelite.sklearn.import_model(forest)
     assert_allclose(treelite.gtil.predict(compiled, X).squeeze(), expected, atol=1e-6)
-
-
-def test_onnx_agrees_with_the_model(Estimator):
-    # Version 1.20 imports a class that scikit-learn 1.10 has removed.
-    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
-    X, y = data_for(Estimator)
-    X = X.astype(np.float32)
-    model = Estimator(n_estimators=8, max_features=2, random_state=0).fit(X, y)
-    forest, expected = model.to_sklearn(), response(model, X)
-    graph = skl2onnx.to_onnx(
-        forest, X[:1], options={"zipmap": False} if is_classifier(model) else None
-    )
-    session = onnxruntime.InferenceSession(graph.SerializeToString())
-    assert_allclose(session.run(None, {"X": X})[-1].squeeze(), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -171,20 +171,24 @@ def test_subset_splits_as_scikit_learn_trees(n_levels, rng):
     )
     model = DecorrelatedForestRegressor(4, max_features=None).fit(frame, rng.normal(size=1500))
     assert model.feature_importances_[1] > 0.2
+    with pytest.raises(ValueError, match=r"'level' has subset splits, which SHAP.*=None"):
+        model.to_sklearn()
     if not HOLDS_SUBSETS or n_levels > 255:
-        for attempt in (lambda: model.estimators_[0], model.to_sklearn):
+        for attempt in (lambda: model.estimators_[0], lambda: model.to_sklearn(subset_splits=True)):
             with pytest.raises(ValueError, match=r"'level'.*categorical_features=None"):
                 attempt()
         return
     new = frame.assign(level=np.roll(frame["level"].replace("L3", "unseen"), 1))
-    assert_allclose(model.to_sklearn().predict(new), model.predict(new), atol=1e-12)
+    assert_allclose(
+        model.to_sklearn(subset_splits=True).predict(new), model.predict(new), atol=1e-12
+    )
     assert_allclose(
         np.mean([tree.predict(new.to_numpy()) for tree in model.estimators_], axis=0),
         model.predict(new),
         atol=1e-12,
     )
     assert_allclose(
-        DecorrelatedForestRegressor.from_sklearn(model.to_sklearn()).predict(new),
+        DecorrelatedForestRegressor.from_sklearn(model.to_sklearn(subset_splits=True)).predict(new),
         model.predict(new),
         atol=1e-12,
     )
