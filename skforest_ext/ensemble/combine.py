@@ -30,6 +30,7 @@ def select_members(model: Model, numbers: Sequence[int], why: str) -> Model:
     fitted: Any = [members.fitted[number] for number in numbers]
     if isinstance(members, TreeMembers):
         fitted = join_trees(fitted, members.fitted.shape)
+        members = dataclasses.replace(members, templates=[members.templates[n] for n in numbers])
     features = members.features and [members.features[number] for number in numbers]
     return without_bags(
         model,
@@ -169,7 +170,8 @@ def merge_models(models: Sequence[Model], why: str) -> Model:
             has_subsets=bool(schema.subsets),
         )
         trees = [tree for model in models for tree in _aligned_trees(model, schema, outputs, shape)]
-        members = TreeMembers(first.members.template, features, join_trees(trees, shape))
+        templates = [own for model in models for own in getattr(model.members, "templates", [])]
+        members = TreeMembers(first.members.template, features, join_trees(trees, shape), templates)
     else:
         fitted = [member for model in models for member in model.members.fitted]
         members = OtherMembers(first.members.template, features, fitted, outputs)

@@ -13,6 +13,7 @@ from skforest_ext.ensemble.members import TreeMembers
 from skforest_ext.ensemble.model import Model
 from skforest_ext.ensemble.schema import Schema
 from skforest_ext.ensemble.targets import Outputs
+from skforest_ext.ensemble.templates import template_of
 from skforest_ext.ensemble.tree_list import MemberList, pack_sklearn_trees, table_of_levels
 from skforest_ext.trees import bridge
 

@@ -48,7 +48,10 @@ class Learner(ABC):
         """The member's values for some of the caller's rows, as `Tally.add` takes them."""
 
     @abstractmethod
-    def collect(self, members: list[Any], features: Any, n_jobs: int | None) -> Members: ...
+    def collect(
+        self, members: list[Any], features: Any, earlier: Members | None, n_jobs: int | None
+    ) -> Members:
+        """`members` start with those of `earlier`."""
 
 
 class _TreeLearner(Learner):
@@ -105,8 +108,13 @@ class _TreeLearner(Learner):
     ) -> np.ndarray:
         return member.predict_tersely(self.shape, self._keys, rows, hard)
 
-    def collect(self, members: list[Any], features: Any, n_jobs: int | None) -> Members:
-        return TreeMembers(self.template, features, join_trees(members, self.shape, n_jobs))
+    def collect(
+        self, members: list[Any], features: Any, earlier: Members | None, n_jobs: int | None
+    ) -> Members:
+        kept = earlier.templates if isinstance(earlier, TreeMembers) else []
+        templates = kept + [self.template] * (len(members) - len(kept))
+        forest = join_trees(members, self.shape, n_jobs)
+        return TreeMembers(self.template, features, forest, templates)
 
 
 class FastLearner(_TreeLearner):
@@ -248,5 +256,7 @@ class OtherLearner(Learner):
             member, take_columns(_safe_indexing(self.X, rows), features), self.outputs, hard
         )
 
-    def collect(self, members: list[Any], features: Any, n_jobs: int | None) -> Members:
+    def collect(
+        self, members: list[Any], features: Any, earlier: Members | None, n_jobs: int | None
+    ) -> Members:
         return OtherMembers(self.template, features, members, self.outputs)

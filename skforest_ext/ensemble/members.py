@@ -36,6 +36,7 @@ class TreeMembers:
     template: Any
     features: list[np.ndarray] | None  # the columns that each member got, unless all got all
     fitted: PackedForest
+    templates: list[Any]  # what each tree was grown from; `template` is that of the last fit
 
     def predict(self, X: Any, hard: bool, n_jobs: int | None) -> np.ndarray:
         return self.fitted.predict(X, hard, n_jobs)

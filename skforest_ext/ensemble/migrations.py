@@ -5,7 +5,8 @@ from typing import Any
 
 def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
     parts = state["checked"] | {"orders": [], "blanks": []}
-    return state | {"format": 2, "checked": parts}
+    templates = parts["forest"] and [[state["template"], len(parts["forest"]["criteria"])]]
+    return state | {"format": 2, "checked": parts, "templates": templates}
 
 
 _STEPS = {1: _from_format_1}

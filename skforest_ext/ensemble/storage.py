@@ -4,6 +4,7 @@ docs/stored-models.md describes the format. A change to it needs a new `FORMAT_V
 migration from the old one.
 """
 
+import itertools
 import zlib
 from typing import Any
 
@@ -113,6 +114,12 @@ def _labels_to_state(labels: np.ndarray) -> Any:
     return [label.item() if isinstance(label, np.generic) else label for label in labels.tolist()]
 
 
+def _templates_to_state(templates: list[Any]) -> list[Any]:
+    """Each run of members that share one, as the template and their number."""
+    runs = ([*run] for _, run in itertools.groupby(templates, id))
+    return [[tree_to_state(run[0]), len(run)] for run in runs]
+
+
 def model_to_state(model: Model) -> dict[str, Any]:
     schema, members, classes = model.schema, model.members, model.outputs.classes
     are_trees = isinstance(members, TreeMembers)
@@ -146,6 +153,7 @@ def model_to_state(model: Model) -> dict[str, Any]:
         # The user's own objects, which only their own classes can vouch for.
         "template": tree_to_state(members.template) if are_trees else members.template,
         "estimators": None if are_trees else members.fitted,
+        "templates": _templates_to_state(getattr(members, "templates", [])),
         "oob_score": model.oob and model.oob.score,
         "oob_scoring": model.oob_scoring,
     }
@@ -174,7 +182,10 @@ def _read_model(state: dict[str, Any]) -> Model:
     else:
         forest = _checked_forest(parts["forest"], schema, outputs)
         require(forest.shape.needs_float64 == parts["needs_float64"])
-        members = TreeMembers(tree_from_state(state["template"]), features, forest)
+        require(sum(count for _, count in state["templates"]) == len(forest))
+        runs = ([tree_from_state(own)] * count for own, count in state["templates"])
+        templates = [*itertools.chain(*runs)]
+        members = TreeMembers(tree_from_state(state["template"]), features, forest, templates)
     require(
         trends is None
         or trends.shape == (len(members.fitted), schema.n_features, 1 + outputs.count)

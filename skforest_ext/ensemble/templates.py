@@ -60,6 +60,11 @@ def growing_rules(tree: Any, shape: Shape, n_rows: int, n_features: int) -> Rule
     )
 
 
+def template_of(tree: Any) -> Any:
+    """The unfitted form of one of scikit-learn's fitted trees, whose levels are ours to encode."""
+    return tree_from_state(tree_to_state(tree))
+
+
 def tree_to_state(tree: Any) -> dict[str, Any]:
     """Class and parameters: even an unfitted tree cannot be unpickled by another release."""
     parameters = tree.get_params()

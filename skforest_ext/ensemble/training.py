@@ -14,6 +14,7 @@ from skforest_ext.ensemble.combine import merge_models
 from skforest_ext.ensemble.content import content_matrix
 from skforest_ext.ensemble.job import Grown, Job, Runner
 from skforest_ext.ensemble.learners import FastLearner, Learner, NativeLearner, OtherLearner
+from skforest_ext.ensemble.members import Members
 from skforest_ext.ensemble.model import Bags, Model
 from skforest_ext.ensemble.oob import OutOfBag, Tally
 from skforest_ext.ensemble.recipe import Recipe
@@ -89,7 +90,12 @@ def _plan_job(recipe: Recipe, X: Any, data: TrainingSet, is_fast: bool, wants_oo
 
 
 def _assemble(
-    job: Job, members: list[Grown], recipe: Recipe, data: TrainingSet, tally: Tally | None
+    job: Job,
+    members: list[Grown],
+    recipe: Recipe,
+    data: TrainingSet,
+    tally: Tally | None,
+    kept: Members | None,
 ) -> Model:
     features = None
     if any(grown.features is not None for grown in members):
@@ -107,7 +113,9 @@ def _assemble(
     return Model(
         schema=data.schema,
         outputs=data.targets.outputs,
-        members=job.learner.collect([grown.member for grown in members], features, recipe.n_jobs),
+        members=job.learner.collect(
+            [grown.member for grown in members], features, kept, recipe.n_jobs
+        ),
         engine=job.learner.engine,
         hard=recipe.hard,
         needs_float64=bool(data.coarsened.any()),
@@ -191,7 +199,8 @@ def fit_model(
     )
     with contextlib.closing(arriving):  # or threads would go on growing after an interrupt
         members.extend(grown.count_in(tally) for grown in watch(arriving))
-    model = _assemble(job, members, recipe, data, tally)
+    kept = earlier.members if earlier is not None and foreign is None else None
+    model = _assemble(job, members, recipe, data, tally, kept)
     if foreign is None:
         return model
     why = "warm_start added members on other rows, weights, groups or sampling parameters"

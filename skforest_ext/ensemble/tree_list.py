@@ -15,9 +15,9 @@ from skforest_ext.ensemble.members import TreeMembers
 from skforest_ext.ensemble.model import Model
 from skforest_ext.ensemble.schema import Schema
 from skforest_ext.ensemble.targets import Outputs
-from skforest_ext.ensemble.templates import features_per_split
+from skforest_ext.ensemble.templates import features_per_split, template_of
 from skforest_ext.trees import bridge
-from skforest_ext.trees.native import spread_classes
+from skforest_ext.trees.native import narrowed, spread_classes
 from skforest_ext.trees.packed import NO_VALUES, PackedForest, Shape, join_trees
 from skforest_ext.trees.unpacked import pack_tree
 
@@ -62,7 +62,7 @@ def rebuild_tree(model: Model, number: int) -> Any:
         columns, places = members.features[number], np.zeros(schema.n_features, np.int64)
         places[columns] = np.arange(len(columns))
         tree = tree._replace(features=places[tree.features])
-    template = clone(members.template)
+    template = narrowed(clone(members.templates[number]), columns, schema.n_features)
     if tree.criterion != "custom":
         template.criterion = tree.criterion
     if model.bags is not None:
@@ -194,11 +194,12 @@ def model_with_members(model: Model, estimators: Any) -> Model:
             "Each member has its own features or trend, which a plain list loses. "
             "Assign a slice of estimators_, or estimators_[list_of_numbers]."
         )
-    fitted: Any = estimators
-    if isinstance(model.members, TreeMembers):
+    members = model.members
+    if not isinstance(members, TreeMembers):
+        members = dataclasses.replace(members, fitted=estimators)
+    else:
         for tree in estimators:
             _check_reads_alike(tree, model.schema)
-        fitted = pack_sklearn_trees(estimators, model.schema, model.outputs, model.needs_float64)
-    return without_bags(
-        model, WHY_ASSIGNED, members=dataclasses.replace(model.members, fitted=fitted)
-    )
+        forest = pack_sklearn_trees(estimators, model.schema, model.outputs, model.needs_float64)
+        members = TreeMembers(members.template, None, forest, [*map(template_of, estimators)])
+    return without_bags(model, WHY_ASSIGNED, members=members)

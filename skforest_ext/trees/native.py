@@ -105,6 +105,16 @@ def spread_classes(values: np.ndarray, present: list[np.ndarray], shape: Shape) 
     return spread.reshape(len(values), -1)
 
 
+def narrowed(template: Any, features: np.ndarray | None, n_features: int) -> Any:
+    """A copy for a tree that gets only `features`. scikit-learn may flip its constraints."""
+    tree = copy.copy(template)
+    if tree.monotonic_cst is not None:
+        tree.monotonic_cst = np.array(tree.monotonic_cst)
+        if features is not None and tree.monotonic_cst.shape == (n_features,):
+            tree.monotonic_cst = tree.monotonic_cst[features]
+    return tree
+
+
 def fit_native_tree(
     template: Any,
     columns: ScaledColumns,
@@ -115,14 +125,12 @@ def fit_native_tree(
     shape: Shape,
     shared: np.ndarray,
 ) -> UnpackedTree:
-    estimator = copy.copy(template)
+    estimator = narrowed(template, features, shape.n_features)
     estimator.random_state = seed % 2**32
     for limit in ("min_impurity_decrease", "ccp_alpha"):
         for _ in range(targets.power):
             setattr(estimator, limit, getattr(estimator, limit) / targets.scale)
     X = columns.X if features is None else columns.X[:, features]
-    if features is not None and np.size(estimator.monotonic_cst) == shape.n_features > 1:
-        estimator.monotonic_cst = np.asarray(estimator.monotonic_cst)[features]
     # Only its input check looks for missing values.
     with config_context(skip_parameter_validation=True):  # the template was checked
         estimator.fit(X, targets.y, sample_weight=weights, check_input=columns.has_missing)

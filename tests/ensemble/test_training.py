@@ -1,13 +1,20 @@
 """warm_start, the settings that tune themselves, progress and interruption."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.callback import FitCallback, ProgressBar
 from sklearn.neighbors import KNeighborsRegressor
+from sklearn.tree import DecisionTreeRegressor
 
-from skforest_ext import DecorrelatedForestRegressor, OOBBaggingRegressor
+from skforest_ext import (
+    DecorrelatedForestClassifier,
+    DecorrelatedForestRegressor,
+    OOBBaggingRegressor,
+)
 from tests.helpers import data_for, linear_data, oob_response, response
 
 
@@ -150,3 +157,35 @@ def test_warm_start_takes_an_array_after_a_frame():
     with pytest.warns(UserWarning, match="feature names"):
         model.set_params(n_estimators=9).fit(X, y)
     assert model.oob_score_ == DecorrelatedForestRegressor(9, random_state=0).fit(X, y).oob_score_
+
+
+def test_each_member_has_the_parameters_it_was_grown_with():
+    X, y = linear_data()
+    model = DecorrelatedForestRegressor(2, max_depth=1, warm_start=True).fit(X, y)
+    model.set_params(n_estimators=3, max_depth=9).fit(X, y)
+    model.set_params(n_estimators=4, max_depth=4).fit(X[1:], y[1:])
+    model = pickle.loads(pickle.dumps(model))
+    assert [tree.max_depth for tree in model] == [1, 1, 9, 4]
+    model.estimators_ = model.estimators_[1:3]
+    assert [tree.max_depth for tree in model] == [1, 9]
+    model.estimators_ = [model[1], model[0]]
+    assert [tree.max_depth for tree in model] == [9, 1]
+
+
+def test_a_member_has_the_constraints_of_its_own_columns():
+    signs = np.array([1, -1, 0])
+    model = OOBBaggingRegressor(DecisionTreeRegressor(monotonic_cst=signs), 6, max_features=2)
+    for tree, features in zip(model.fit(*linear_data()), model.estimators_features_, strict=True):
+        assert_array_equal(tree.monotonic_cst, signs[features])
+
+
+def test_constraints_of_the_type_that_scikit_learn_flips_in_place(engine, rng):
+    (X, y), signs = linear_data(), np.array([1, 0, 0], np.int8)
+    model = DecorrelatedForestClassifier(10, monotonic_cst=signs, engine=engine)
+    model.fit(X, y + rng.normal(size=200) > 0)
+    line = np.c_[np.linspace(-3, 3, 50), np.zeros((50, 2))]
+    for tree in model:
+        shares = tree.predict_proba(line)[:, 1]
+        assert np.diff(shares).min() >= 0 < shares[-1] - shares[0]
+        assert_array_equal(tree.monotonic_cst, [1, 0, 0])
+    assert signs[0] == 1
