@@ -9,6 +9,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from skforest_ext.jit.gate import NOT_NEGATIVE, admit
+
 LIMIT = 1e100
 _LIMIT_EXPONENT = int(np.log2(LIMIT))
 # Weights whose largest is within this power of two stay as they are, so whole ones stay whole.
@@ -40,4 +42,6 @@ def multiply_weights(factors: Iterable[np.ndarray]) -> np.ndarray:
         raise ValueError("class_weight leaves every row of the data or of a bag a weight of zero.")
     top = int(exponents[mantissas > 0].max())
     shift = top if abs(top) > _PLAIN_EXPONENT else 0
-    return np.ldexp(mantissas, np.maximum(exponents, top - _LIMIT_EXPONENT) - shift)
+    product = np.ldexp(mantissas, np.maximum(exponents, top - _LIMIT_EXPONENT) - shift)
+    admit(product, "weights", np.float64, (None,), NOT_NEGATIVE)
+    return product

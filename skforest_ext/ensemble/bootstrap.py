@@ -13,6 +13,7 @@ from numba import int64
 
 from skforest_ext.ensemble.content import DenseContent, SparseContent, hash_ranks
 from skforest_ext.jit.compiler import kernel
+from skforest_ext.jit.gate import LARGEST, POSITIVE, SMALLEST, admit, admit_count
 from skforest_ext.jit.pointers import AHEAD, pointer, prefetch, read_only, skip
 from skforest_ext.jit.stream import draw_next, random_below, random_share
 
@@ -21,6 +22,7 @@ MANY_TARGET_VALUES = 30
 MAX_DISAGREEMENT = 0.05
 MAX_CHANCE = 0.01
 MIN_OUT_SHARE = 0.2
+MAX_DRAWS = 2**31
 
 # Each use of a bag's seed reads its own stretch of the random stream.
 _ASIDE, _ROUNDING, _FEATURES = (stretch << 56 for stretch in (1, 2, 3))
@@ -98,6 +100,14 @@ class Sampler:
     unit_weights: np.ndarray | None  # None if units are equally likely
     n_draws: int
     replace: bool
+
+    def __post_init__(self) -> None:
+        admit_count(self.n_units, "bags' units", 1, np.size(self.row_units))
+        admit(self.row_units, "bags' units", np.int32, (None,), (0, self.n_units))
+        admit_count(self.n_draws, "bags' draws", 1, MAX_DRAWS if self.replace else self.n_units)
+        if self.unit_weights is not None:
+            most = LARGEST / 2 / self.n_units  # so that their sum is finite
+            admit(self.unit_weights, "weights", np.float64, (self.n_units,), (SMALLEST, most))
 
     @property
     def leaves_units_out(self) -> bool:
@@ -238,8 +248,8 @@ def _count_draws(max_samples: Any, n_units: int, n_rows: int, replace: bool) -> 
             "replacement."
         )
     n_draws = int(max_samples) if is_count else max(int(max_samples * n_units), 1)
-    if n_draws > 2**31:
-        raise ValueError(f"max_samples asks for {n_draws:,} draws; the limit is {2**31:,}.")
+    if n_draws > MAX_DRAWS:
+        raise ValueError(f"max_samples asks for {n_draws:,} draws; the limit is {MAX_DRAWS:,}.")
     return n_draws if replace else min(n_draws, n_units)
 
 
@@ -286,6 +296,8 @@ def plan_bootstrap(
         factors = None if units is None else _if_unequal(row_weights / unit_weights[units])
     else:
         factors = _if_unequal(row_weights)
+    if factors is not None:
+        admit(factors, "weights", np.float64, (len(sources),), POSITIVE)
     n_draws = _count_draws(max_samples, n_units, n_rows, replace)
     sampler = Sampler(
         row_units, n_units, _if_unequal(unit_weights) if replace else None, n_draws, replace

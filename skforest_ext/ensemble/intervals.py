@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 from scipy.optimize import nnls
 
+from skforest_ext.jit.gate import NOT_NEGATIVE, admit, require
 from skforest_ext.trees.packed import PackedForest
 
 _REWEIGHTINGS = 3
 # No scale is below this share of the mean one, or a lucky place would get no width at all.
 _LEAST_SCALE = 0.01
+_MOST_SCALES = float(np.finfo(np.float32).max)  # an outlier of no weight can be further off
 
 
 def _scales(coefficients: np.ndarray, spreads: np.ndarray, noises: np.ndarray) -> np.ndarray:
@@ -48,6 +50,12 @@ class Calibration:
     weights: np.ndarray
     n_effective: float  # independent, equally weighted rows that they are worth
 
+    def __post_init__(self) -> None:
+        _, n_outputs = admit(self.coefficients, "intervals' parts", np.float64, (3, None)).shape
+        (n_rows,) = admit(self.weights, "weights", np.float64, (None,), NOT_NEGATIVE).shape
+        admit(self.scaled_residuals, "intervals' parts", np.float32, (n_rows, n_outputs))
+        require(0 < self.n_effective <= n_rows + 1 and self.weights.any(), "intervals' parts")
+
     @classmethod
     def fit(
         cls,
@@ -61,11 +69,11 @@ class Calibration:
         by_output = zip(abs(residuals).T, spreads.T, noises.T, strict=True)
         coefficients = np.column_stack([_fit_scale(*columns, weights) for columns in by_output])
         totals = np.bincount(units, weights / weights.max())
-        scaled = (residuals / _scales(coefficients, spreads, noises)).astype(np.float32)
+        scaled = residuals / _scales(coefficients, spreads, noises)
         return cls(
             noise_forest,
             coefficients,
-            scaled,
+            scaled.clip(-_MOST_SCALES, _MOST_SCALES).astype(np.float32),
             weights,
             float(totals.sum() ** 2 / (totals**2).sum()),
         )

@@ -16,6 +16,7 @@ from skforest_ext.ensemble.learners import Learner, OtherLearner
 from skforest_ext.ensemble.oob import Tally
 from skforest_ext.ensemble.training_set import balancing_factors
 from skforest_ext.ensemble.trend import TrendDesign, average_trends
+from skforest_ext.jit.gate import FINITE, admit
 from skforest_ext.magnitudes import multiply_weights
 from skforest_ext.parallel import count_threads, even_spans, stream_in_threads
 
@@ -68,6 +69,7 @@ class Job:
             trend = self.design.fit(weights, features)
             offsets = self._trend_values(trend)
             residuals = (self.trend_data[1] - offsets)[self.bootstrap.sources]
+            admit(residuals, "trend's residuals", np.float64, (len(weights), None), FINITE)
         member = self.learner.learn(weights, features, seed, residuals)
         return self._with_oob(Grown(seed, member, features, trend), counts, offsets)
 

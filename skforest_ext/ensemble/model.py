@@ -16,6 +16,7 @@ from skforest_ext.ensemble.schema import Schema
 from skforest_ext.ensemble.targets import Outputs
 from skforest_ext.ensemble.training_set import cast_matrix
 from skforest_ext.ensemble.trend import LinearModel, average_trends
+from skforest_ext.jit.gate import FINITE, NOT_NEGATIVE, admit, require
 from skforest_ext.trees.packed import moments_about
 
 
@@ -29,6 +30,11 @@ class Bags:
     is_grouped: bool
     fingerprint: int
     bag_fingerprint: int
+
+    def __post_init__(self) -> None:
+        admit(self.seeds, "bags' seeds", np.int64, (None,))
+        if self.weights is not None:
+            admit(self.weights, "weights", np.float64, self.sampler.row_units.shape, NOT_NEGATIVE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +52,26 @@ class Model:
     oob_scoring: Any = None
     why_no_oob: str = ""
     calibration: Calibration | None = None
+
+    def __post_init__(self) -> None:
+        n_features, outputs = self.schema.n_features, self.outputs
+        require(len(self) and not (self.hard and outputs.classes is None), "members")
+        if self.members.features is not None:
+            require(len(self.members.features) == len(self), "members' features")
+            for own in self.members.features:
+                admit(own, "members' features", np.int32, (None,), (0, n_features - 1))
+        if self.trends is not None:
+            require(outputs.classes is None, "trends")
+            size = len(self), n_features, 1 + outputs.count
+            admit(self.trends, "trends", np.float64, size, FINITE)
+        if self.bags is not None:
+            require(len(self.bags.seeds) == len(self), "bags' seeds")
+        if self.oob is not None:
+            n_rows = len(self.bags.sampler.row_units) if self.bags else -1
+            admit(self.oob.values, "out-of-bag values", np.float64, (n_rows, outputs.width))
+            admit(self.oob.counts, "out-of-bag counts", np.int32, (n_rows,), (0, len(self)))
+        if self.calibration is not None:
+            require(self.calibration.coefficients.shape[1] == outputs.width, "intervals' parts")
 
     def __len__(self) -> int:
         return len(self.members.fitted)

@@ -32,6 +32,7 @@ from skforest_ext.ensemble.levels import (
     kind_of_values,
     sort_levels,
 )
+from skforest_ext.jit.gate import admit_count, require
 
 MAX_ROWS = 200_000_000
 MAX_FEATURES = 2**24
@@ -101,6 +102,21 @@ class Schema:
     # For each ordered category among those: its codes, in its own order.
     orders: dict[int, list[int]] = field(default_factory=dict)
     blanks: list[int] = field(default_factory=list)  # had no value, so any is taken as missing
+
+    def __post_init__(self) -> None:
+        admit_count(self.n_features, "features", 1, MAX_FEATURES)
+        if self.names is not None:
+            require(
+                [isinstance(name, str) for name in self.names] == [True] * self.n_features,
+                "feature names",
+            )
+        for column in (*self.kinds, *self.subsets, *self.blanks):
+            admit_count(column, "features", 0, self.n_features - 1)
+        with_levels = {column for column, kind in self.kinds.items() if kind == LEVEL}
+        require(self.levels.keys() == with_levels >= set(self.subsets), "levels")
+        require(
+            all(len({*own}) == len(own) <= MAX_LEVELS for own in self.levels.values()), "levels"
+        )
 
     @cached_property
     def subset_sizes(self) -> np.ndarray:

@@ -19,8 +19,9 @@ from skforest_ext.ensemble.oob import OutOfBag
 from skforest_ext.ensemble.schema import Schema
 from skforest_ext.ensemble.targets import Outputs
 from skforest_ext.ensemble.templates import tree_from_state, tree_to_state
-from skforest_ext.trees.codec import expand, forest_from_state, forest_to_state, require, squeeze
-from skforest_ext.trees.packed import PackedForest
+from skforest_ext.jit.gate import admit, admit_count, require
+from skforest_ext.trees.codec import expand, forest_from_state, forest_to_state, squeeze
+from skforest_ext.trees.packed import PackedForest, Shape, join_trees
 
 FORMAT_VERSION = 2
 _OOB_ARRAYS = ("values", "counts")
@@ -64,18 +65,10 @@ def _bags_to_state(bags: Bags) -> dict[str, Any]:
 
 
 def _bags_from_state(state: dict[str, Any]) -> Bags:
-    (n_units, n_draws), row_units = state["sizes"], expand(state["row_units"])
-    unit_weights = _expanded(state["unit_weights"])
-    require(row_units.dtype == np.int32 and row_units.ndim == 1)
-    require(0 <= row_units.min() <= row_units.max() <= n_units <= len(row_units) and n_units > 0)
-    require(0 < n_draws <= (2**31 if state["replace"] else n_units))
-    if unit_weights is not None:
-        require(
-            unit_weights.shape == (n_units,)
-            and unit_weights.min() > 0
-            and np.isfinite(unit_weights.sum())
-        )
-    sampler = Sampler(row_units, n_units, unit_weights, n_draws, state["replace"])
+    (n_units, n_draws), unit_weights = state["sizes"], _expanded(state["unit_weights"])
+    sampler = Sampler(
+        expand(state["row_units"]), n_units, unit_weights, n_draws, bool(state["replace"])
+    )
     fingerprint, bag_fingerprint = state["fingerprints"]
     return Bags(
         sampler,
@@ -95,16 +88,24 @@ def _calibration_to_state(calibration: Calibration) -> dict[str, Any]:
     }
 
 
-def _calibration_from_state(state: dict[str, Any], schema: Schema, outputs: Outputs) -> Calibration:
-    forest = state["noise_forest"] and _checked_forest(state["noise_forest"], schema, outputs)
+def _calibration_from_state(
+    state: dict[str, Any], schema: Schema, outputs: Outputs, needs_float64: bool
+) -> Calibration:
+    forest = state["noise_forest"]
+    if forest is not None:
+        forest = _read_forest(forest, schema, outputs)
+        if needs_float64 and not forest.shape.needs_float64:  # as format 1 could have it
+            forest = join_trees(forest, forest.shape._replace(needs_float64=True))
     arrays = {name: expand(state[name]) for name in _CALIBRATION_ARRAYS}
     return Calibration(forest, n_effective=state["n_effective"], **arrays)
 
 
-def _checked_forest(state: dict[str, Any], schema: Schema, outputs: Outputs) -> PackedForest:
-    forest = forest_from_state(state)
-    require(forest.shape[:3] == (schema.n_features, outputs.count, outputs.n_classes))
-    require(forest.shape.has_subsets == bool(schema.subsets))
+def _read_forest(state: dict[str, Any], schema: Schema, outputs: Outputs) -> PackedForest:
+    shape = Shape(schema.n_features, outputs.count, outputs.n_classes, False, bool(schema.subsets))
+    forest = forest_from_state(state, shape, schema.subset_sizes)
+    for shares in outputs.shares(forest.own_values) if outputs.classes else []:
+        admit(shares, "class shares", np.float64, (None, None), (0, 1 + 1e-9))
+        require(np.all(abs(shares.sum(axis=1) - 1) < 1e-9), "class shares")
     return forest
 
 
@@ -180,16 +181,15 @@ def _read_model(state: dict[str, Any]) -> Model:
     if parts["forest"] is None:
         members = OtherMembers(state["template"], features, state["estimators"], outputs)
     else:
-        forest = _checked_forest(parts["forest"], schema, outputs)
-        require(forest.shape.needs_float64 == parts["needs_float64"])
-        require(sum(count for _, count in state["templates"]) == len(forest))
+        forest = _read_forest(parts["forest"], schema, outputs)
+        require(forest.shape.needs_float64 == parts["needs_float64"], "trees' shapes")
+        counts = [
+            admit_count(count, "templates", 1, len(forest)) for _, count in state["templates"]
+        ]
+        require(sum(counts) == len(forest), "templates")
         runs = ([tree_from_state(own)] * count for own, count in state["templates"])
         templates = [*itertools.chain(*runs)]
         members = TreeMembers(tree_from_state(state["template"]), features, forest, templates)
-    require(
-        trends is None
-        or trends.shape == (len(members.fitted), schema.n_features, 1 + outputs.count)
-    )
     oob = parts["oob"] and OutOfBag(
         score=state["oob_score"], **{name: _expanded(parts["oob"][name]) for name in _OOB_ARRAYS}
     )
@@ -198,27 +198,28 @@ def _read_model(state: dict[str, Any]) -> Model:
         outputs,
         members,
         parts["engine"],
-        parts["hard"],
-        parts["needs_float64"],
+        bool(parts["hard"]),
+        bool(parts["needs_float64"]),
         trends,
         parts["n_copies"],
         parts["bags"] and _bags_from_state(parts["bags"]),
         oob,
         state["oob_scoring"],
         parts["why_no_oob"],
-        parts["calibration"] and _calibration_from_state(parts["calibration"], schema, outputs),
+        parts["calibration"]
+        and _calibration_from_state(parts["calibration"], schema, outputs, parts["needs_float64"]),
     )
 
 
 def model_from_state(state: Any) -> Model:
     try:
-        if state["format"] > FORMAT_VERSION:
-            raise ValueError(
-                f"The stored model has format {state['format']}, but this skforest_ext reads up to "
-                f"{FORMAT_VERSION}. Upgrade skforest_ext to load it."
-            )
-        if _checksum(state["checked"]) != state["checksum"]:
-            raise ValueError("The stored model is damaged: its checksum does not match.")
-        return _read_model(upgrade(state))
-    except (KeyError, IndexError, TypeError, AttributeError) as error:
-        raise ValueError(f"The stored model is damaged: {error!r}") from error
+        if admit_count(state["format"], "format numbers", 1, 2**31) <= FORMAT_VERSION:
+            if _checksum(state["checked"]) != state["checksum"]:
+                raise ValueError("Its checksum does not match.")
+            return _read_model(upgrade(state))
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        raise ValueError(f"The stored model is damaged: {error}") from error
+    raise ValueError(
+        f"The stored model has format {state['format']}, but this skforest_ext reads up to "
+        f"{FORMAT_VERSION}. Upgrade skforest_ext to load it."
+    )

@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 
 from skforest_ext.checks import as_labels, is_missing, number_labels
+from skforest_ext.jit.gate import admit_count, require
 from skforest_ext.scoring import Predictions
 
 MAX_CLASSES = 10_000
@@ -22,6 +23,12 @@ class Outputs:
 
     count: int
     classes: list[np.ndarray] | None  # by output; None for regression
+
+    def __post_init__(self) -> None:
+        admit_count(self.count, "outputs", 1, 2**31)
+        if self.classes is not None:
+            require(len(self.classes) == self.count, "classes")
+            require(all(own.ndim == 1 and len(own) for own in self.classes), "classes")
 
     @property
     def n_classes(self) -> int:

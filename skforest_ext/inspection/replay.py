@@ -10,6 +10,7 @@ from skforest_ext.ensemble.content import checksum, content_matrix
 from skforest_ext.ensemble.members import TreeMembers
 from skforest_ext.ensemble.targets import read_targets
 from skforest_ext.ensemble.training_set import cast_matrix, hash_rows
+from skforest_ext.jit.gate import require
 from skforest_ext.parallel import count_threads, stream_in_threads
 
 Result = TypeVar("Result")
@@ -45,6 +46,8 @@ class Replay:
             raise ValueError(
                 "X and y must be the training data of this model, with the rows in the same order."
             )
+        require(len(self.bags.sampler.row_units) == self.X.shape[0], "stored bags' rows")
+        require(self.targets.outputs.width == model.outputs.width, "stored classes")
 
     def map_members(
         self, function: Callable[[int, np.ndarray], Result], n_passes: int = 1

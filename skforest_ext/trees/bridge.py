@@ -62,7 +62,7 @@ def from_sklearn_tree(estimator: Any, n_levels: np.ndarray | None = None) -> Unp
         n_rows=nodes["n_node_samples"],
         weights=nodes["weighted_n_node_samples"],
         values=values.reshape(len(nodes), -1),
-        impurities=nodes["impurity"],
+        impurities=np.nan_to_num(nodes["impurity"], posinf=0, neginf=0),  # Poisson's, of zeros
         criterion=criterion,
         pools_leaves=criterion in POOLING_CRITERIA and estimator.monotonic_cst is None,
     )

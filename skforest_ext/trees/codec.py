@@ -4,17 +4,19 @@ They consist of plain dicts, lists, numbers and arrays. Reading checks every siz
 so that nothing a file says can send a kernel out of bounds.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64
 
 from skforest_ext.jit.compiler import inline, keep_loops_plain, kernel
+from skforest_ext.jit.gate import FINITE, NOT_NEGATIVE, admit, admit_count, require
 from skforest_ext.jit.lanes import where
-from skforest_ext.jit.pointers import Pointer, pointer, pointers, read_only, skip
+from skforest_ext.jit.pointers import Pointer, pointer, pointers, skip
+from skforest_ext.trees.keys import INLINE_LEVELS
 from skforest_ext.trees.nodes import (
     IS_SUBSET,
-    MAX_FEATURES,
     POOLED,
     Layout,
     choose_layout,
@@ -35,11 +37,6 @@ _PLAIN_ARRAYS = (
     "leaf_weights",
     "inner",
 )
-
-
-def require(condition: Any) -> None:
-    if not condition:
-        raise ValueError("The stored model is damaged: its parts do not fit together.")
 
 
 @kernel
@@ -100,16 +97,13 @@ def expand(stored: Any) -> np.ndarray:
     """The array that `squeeze` was given, in memory of its own."""
     if isinstance(stored, np.ndarray):
         return np.array(stored, order="C")
-    widths, words = read_only(stored["widths"]), read_only(np.require(stored["words"], None, "A"))
-    size = int(np.prod(stored["shape"]))
-    require(
-        widths.dtype == np.uint8 and words.dtype == np.uint32 and widths.ndim == words.ndim == 1
-    )
-    require(len(widths) == -(-size // _BLOCK) and widths.max() <= 32)
-    require(len(words) == widths.sum(dtype=np.int64) + 2)
+    size = math.prod(admit_count(length, "sizes", 0, 2**62) for length in stored["shape"])
+    widths = admit(stored["widths"], "packed numbers", np.uint8, (-(-size // _BLOCK),), (0, 32))
+    words = admit(stored["words"], "packed numbers", np.uint32, (widths.sum(dtype=np.int64) + 2,))
     numbers = np.empty(len(widths) * _BLOCK, np.uint32)
     _unpack_blocks(words, widths, numbers)
     numbers, dtype = numbers[:size].reshape(stored["shape"]), np.dtype(stored["dtype"])
+    require(dtype.kind in "fiu", "packed numbers")
     if "table" in stored:
         return np.asarray(stored["table"]).take(numbers).view(dtype)
     return numbers.view(dtype) if dtype == np.int32 else numbers.astype(dtype)
@@ -147,9 +141,17 @@ def _link_children(is_split: Pointer, n_nodes: int, stack: Pointer, steps: Point
 
 
 @inline
-def _lists_levels(item: int, pool: Pointer, size: int) -> bool:
+def _lists_levels(item: int, pool: Pointer, size: int, n_levels: int) -> bool:
+    """Whether it lists some of the feature's levels, in order."""
     start = item - POOLED
-    return item >= 0 or (start < size and pool[start] > 0 and start + pool[start] < size)
+    if item >= 0:
+        return item > 0 and item >> min(n_levels, INLINE_LEVELS) == 0
+    if start >= size or pool[start] == 0 or start + pool[start] >= size:
+        return False
+    is_sound = pool[start + pool[start]] < n_levels
+    for place in range(start + 1, start + pool[start]):
+        is_sound &= pool[place] < pool[place + 1]
+    return is_sound
 
 
 @kernel
@@ -160,7 +162,7 @@ def _rebuild_nodes(parts: Any, layout: Layout, shape: Shape, nodes: np.ndarray) 
     for tree in range(n_trees):
         start, stop = skip(parts.starts, tree * N_STARTS), skip(parts.starts, (tree + 1) * N_STARTS)
         n_nodes, n_own = stop[NODE] - start[NODE], stop[OWN] - start[OWN]
-        n_shared = parts.shared_sizes[tree] if shape.n_classes == 0 else shape.n_classes
+        n_shared = (shape.n_classes or parts.shared_sizes[tree]) * (shape.n_outputs == 1)
         is_sound = _link_children(
             skip(parts.is_split, start[NODE]), n_nodes, parts.stack, parts.steps
         )
@@ -175,9 +177,13 @@ def _rebuild_nodes(parts: Any, layout: Layout, shape: Shape, nodes: np.ndarray) 
 
             is_sound &= (test >> 2 >= is_split) & (test >> 2 <= shape.n_features)
             is_sound &= is_split | (item >= 0) & (item >> 1 < where(item & 1 == 1, n_own, n_shared))
-            if test & IS_SUBSET:
+            is_sound &= (test & IS_SUBSET != 0) == (parts.n_levels[(test >> 2) * is_sound] > 0)
+            if test & IS_SUBSET and is_sound:
                 is_sound &= _lists_levels(
-                    item, skip(parts.pool, start[POOL]), stop[POOL] - start[POOL]
+                    item,
+                    skip(parts.pool, start[POOL]),
+                    stop[POOL] - start[POOL],
+                    parts.n_levels[test >> 2],
                 )
         if not is_sound:
             return False
@@ -192,54 +198,72 @@ class _Parts(NamedTuple):
     cuts: np.ndarray
     items: np.ndarray
     pool: np.ndarray
+    n_levels: np.ndarray  # of each feature that splits by subset, after a 0 for leaves
     stack: np.ndarray
     steps: np.ndarray
 
 
-def forest_from_state(state: dict[str, Any]) -> PackedForest:
-    n_features, n_outputs, n_classes, needs_float64, has_subsets = map(int, state["shape"])
-    shape = Shape(n_features, n_outputs, n_classes, bool(needs_float64), bool(has_subsets))
-    require(0 < n_features <= MAX_FEATURES and n_outputs > 0 and n_classes >= 0)
-    arrays = {name: expand(state[name]) for name in _PLAIN_ARRAYS}
-    starts, shared_sizes = (
-        expand(state[name]).astype(np.int64) for name in ("starts", "shared_sizes")
-    )
-    n_trees = len(state["criteria"])
-    require(
-        n_trees and starts.shape == (n_trees + 1, N_STARTS) and shared_sizes.shape == (n_trees,)
-    )
+def _read_starts(state: dict[str, Any]) -> np.ndarray:
+    """Bounded first, so that no sum of them overflows."""
+    size = len(state["criteria"]) + 1, N_STARTS
+    starts = admit(expand(state["starts"]), "trees' starts", np.int64, size, (0, 2**48))
     sizes = np.diff(starts[:, :SHARED], axis=0)
-    n_nodes, n_leaves, n_own, n_pooled, n_inner = starts[-1, :SHARED].tolist()
-    require(not starts[0, :SHARED].any() and sizes.min() >= 0 and starts.min() >= 0)
-    require(np.all(sizes[:, NODE] == 2 * sizes[:, LEAF] - 1) and sizes.max() < MAX_ADDRESS // 4)
-    require(np.all((sizes[:, INNER] == 0) | (sizes[:, INNER] == sizes[:, LEAF] - 1)))
-    require(np.all(starts[:-1, SHARED] + shared_sizes <= len(arrays["shared"])))
-    require(n_outputs == 1 or not shared_sizes.any())
-    for name, size in (
-        ("own_values", (n_own, shape.width)),
-        ("own_impurities", (n_own,)),
-        ("inner", (n_inner, shape.width + 1)),
-        ("shared", (arrays["shared"].size,)),
-    ):
-        require(arrays[name].shape == size and arrays[name].dtype == np.float64)
-    require(arrays["leaf_rows"].shape == arrays["leaf_weights"].shape == (n_leaves,))
-    require(arrays["pool"].shape == (n_pooled,) and arrays["pool"].dtype == np.uint16)
-
-    layout = choose_layout(n_features, int(sizes[:, NODE].max()), shape.needs_float64)
-    tests, cuts, items = (
-        expand(state[name]).ravel().view(np.int32) for name in ("tests", "cuts", "items")
+    require(len(sizes) and not starts[0, :SHARED].any(), "trees' starts")
+    require(0 <= sizes.min() <= sizes.max() < MAX_ADDRESS // 4, "trees' sizes")
+    require(np.all(sizes[:, NODE] == 2 * sizes[:, LEAF] - 1), "trees' sizes")
+    require(
+        np.all((sizes[:, INNER] == 0) | (sizes[:, INNER] == sizes[:, LEAF] - 1)), "trees' sizes"
     )
-    require(len(state["is_split"]) == -(-n_nodes // 8) and len(items) == n_leaves)
-    require(len(tests) == n_leaves - n_trees and len(cuts) == len(tests) * layout.link_word)
+    return starts
+
+
+def _read_arrays(state: dict[str, Any], shape: Shape, starts: np.ndarray) -> dict[str, Any]:
+    _, n_leaves, n_own, n_pooled, n_inner = starts[-1, :SHARED].tolist()
+    arrays = {name: expand(state[name]) for name in (*_PLAIN_ARRAYS, "shared_sizes")}
+    expected: dict[str, Any] = {
+        "pool": (np.uint16, (n_pooled,)),
+        "shared": (np.float64, (None,), FINITE),
+        "shared_sizes": (np.int64, (len(starts) - 1,), (0, arrays["shared"].size)),
+        "own_values": (np.float64, (n_own, shape.width), FINITE),
+        "own_impurities": (np.float64, (n_own,)),
+        "leaf_rows": (np.integer, (n_leaves,), NOT_NEGATIVE),
+        "leaf_weights": (np.number, (n_leaves,), FINITE),
+        "inner": (np.float64, (n_inner, shape.width + 1)),
+    }
+    for name, form in expected.items():
+        admit(arrays[name], f"trees' {name}", *form)
+    ends = starts[:-1, SHARED] + arrays["shared_sizes"]
+    require(ends.max() <= len(arrays["shared"]), "trees' shared values")
+    return arrays
+
+
+def forest_from_state(state: dict[str, Any], shape: Shape, n_levels: np.ndarray) -> PackedForest:
+    """`n_levels` counts the levels of each feature that splits by subset."""
+    require(
+        state["shape"][:3] == [*shape[:3]] and len(n_levels) == shape.n_features, "trees' shapes"
+    )
+    require(all(isinstance(name, str) for name in state["criteria"]), "trees' criteria")
+    shape, starts = shape._replace(needs_float64=bool(state["shape"][3])), _read_starts(state)
+    arrays, most_nodes = _read_arrays(state, shape, starts), int(np.diff(starts[:, NODE]).max())
+    layout = choose_layout(shape.n_features, most_nodes, shape.needs_float64)
+    n_nodes, n_leaves = starts[-1, [NODE, LEAF]].tolist()
+    n_splits = n_nodes - n_leaves
+    sizes = {"tests": n_splits, "cuts": n_splits * layout.link_word, "items": n_leaves}
     # The kernel reads both a split's and a leaf's next entry, and then chooses.
     tests, cuts, items = (
-        np.concatenate([part, np.zeros(2, np.int32)]) for part in (tests, cuts, items)
+        np.pad(
+            admit(expand(state[name]).ravel().view(np.int32), "nodes", np.int32, (size,)), (0, 2)
+        )
+        for name, size in sizes.items()
     )
-    is_split = np.unpackbits(np.asarray(state["is_split"]))
-    stack, steps = np.empty((2, sizes[:, NODE].max() + 2), np.int64)
-    parts = _Parts(starts, shared_sizes, is_split, tests, cuts, items, arrays["pool"], stack, steps)
+    is_split = np.unpackbits(admit(state["is_split"], "nodes", np.uint8, (-(-n_nodes // 8),)))
+    stack, steps = np.empty((2, most_nodes + 2), np.int64)
+    tables = arrays["pool"], np.pad(n_levels, (1, 0))
+    parts = _Parts(
+        starts, arrays["shared_sizes"], is_split, tests, cuts, items, *tables, stack, steps
+    )
     nodes = np.empty((n_nodes, layout.n_words), np.int32)
-    require(_rebuild_nodes(parts, layout, shape, nodes))
+    require(_rebuild_nodes(parts, layout, shape, nodes), "nodes")
     return PackedForest(
-        shape, layout, starts, shared_sizes, list(state["criteria"]), nodes, **arrays
+        shape, layout, np.array(starts), criteria=[*state["criteria"]], nodes=nodes, **arrays
     )

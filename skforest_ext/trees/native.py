@@ -18,6 +18,8 @@ from skforest_ext.trees.packed import Shape
 from skforest_ext.trees.unpacked import UnpackedTree, places_in
 
 _TOP_EXPONENT = 90  # leaves room to sum a column in float32
+# scikit-learn gets a side's weight by subtraction, in which a lighter row would be lost.
+_LEAST_WEIGHT = 1e-10
 # The power of the target's unit in which each criterion's impurity comes.
 _IMPURITY_POWERS = {"squared_error": 2, "absolute_error": 1, "poisson": 1}
 
@@ -131,6 +133,7 @@ def fit_native_tree(
         for _ in range(targets.power):
             setattr(estimator, limit, getattr(estimator, limit) / targets.scale)
     X = columns.X if features is None else columns.X[:, features]
+    weights = np.maximum(weights, (weights > 0) * (weights.max() * _LEAST_WEIGHT))
     # Only its input check looks for missing values.
     with config_context(skip_parameter_validation=True):  # the template was checked
         estimator.fit(X, targets.y, sample_weight=weights, check_input=columns.has_missing)

@@ -22,7 +22,6 @@ from skforest_ext.trees.keys import INLINE_LEVELS, float32_key, float64_key, val
 
 IS_SUBSET, MISSING_RIGHT = 1, 2
 POOLED = -(2**31)
-MAX_FEATURES = 2**28
 
 
 class Layout(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse, special
 
 from skforest_ext.jit.compiler import kernel
+from skforest_ext.jit.gate import FINITE, admit
 from skforest_ext.trees.nodes import (
     IS_SUBSET,
     MISSING_RIGHT,
@@ -162,7 +163,6 @@ def _check_structure(tree: UnpackedTree, shape: Shape) -> None:
         np.all((children > np.tile(splits, 2)) & (children < len(tree.left)))
         and np.bincount(children).max(initial=0) <= 1
         and np.all((tree.features[splits] >= 0) & (tree.features[splits] < shape.n_features))
-        and tree.values.shape[1] == shape.width
     ):
         raise ValueError("A tree is damaged: its nodes do not form a tree over these features.")
 
@@ -200,6 +200,7 @@ def pack_tree(tree: UnpackedTree, shape: Shape, shared: np.ndarray = NO_VALUES) 
     leaves, splits = order[children == 0], order[children > 0]
 
     values, impurities = tree.values[leaves], tree.impurities[leaves]
+    admit(values, "values of a tree's leaves", np.float64, (len(leaves), shape.width), FINITE)
     index = _find_shared(values, impurities, shape, shared)
     is_own = index < 0
     items, flags = np.zeros(size, np.int32), tree.missing_right[order] * np.uint8(MISSING_RIGHT)

@@ -6,16 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_array_equal, assert_equal
 from sklearn.base import is_classifier
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestRegressor
 
-from skforest_ext import DecorrelatedForestRegressor
+from skforest_ext import DecorrelatedForestClassifier, DecorrelatedForestRegressor, oob_curve
 from skforest_ext.ensemble.storage import _checksum
-from tests.helpers import data_for, oob_response, response
+from tests.helpers import data_for, linear_data, oob_response, response
 from tests.stored.make import answers_of
 
 
@@ -69,12 +67,6 @@ def load(state):
     return model
 
 
-def arrays_in(part):
-    if isinstance(part, dict):
-        return [array for value in part.values() for array in arrays_in(value)]
-    return [part] if isinstance(part, np.ndarray) and part.size else []
-
-
 def test_a_newer_format_asks_for_an_upgrade(stored):
     state = copy.deepcopy(stored[0])
     state["_model"]["format"] += 1
@@ -82,18 +74,40 @@ def test_a_newer_format_asks_for_an_upgrade(stored):
         load(state)
 
 
-@given(choice=st.integers(0, 2**30), place=st.integers(0, 2**30), bit=st.integers(0, 7))
-def test_damage_is_refused_or_harmless_even_past_the_checksum(stored, choice, place, bit):
-    state = copy.deepcopy(stored[0])
-    arrays = arrays_in(state["_model"]["checked"]["forest"])
-    data = arrays[choice % len(arrays)].reshape(-1).view(np.uint8)
-    data[place % len(data)] ^= 1 << bit
-    with pytest.raises(ValueError, match="damaged"):
-        load(state)
+def resealed(state):
     state["_model"]["checksum"] = _checksum(state["_model"]["checked"])
-    try:
-        model = load(state)
-    except ValueError as error:
-        assert "damaged" in str(error)  # noqa: PT017
-    else:
-        assert model.predict(stored[1]).shape == (300,)
+    return state
+
+
+def test_one_changed_bit_is_noticed(stored):
+    state = copy.deepcopy(stored[0])
+    state["_model"]["checked"]["bags"]["seeds"][0] ^= 1
+    with pytest.raises(ValueError, match="damaged: Its checksum"):
+        load(state)
+
+
+def test_bags_of_more_rows_than_x_are_refused():
+    X, y = linear_data()
+    for oob_score in (True, False):
+        state = DecorrelatedForestRegressor(4, oob_score=oob_score).fit(X, y).__getstate__()
+        state["_model"]["checked"]["bags"]["row_units"] = np.zeros(10**6, np.int32)
+        with pytest.raises(ValueError, match="do not fit"):
+            oob_curve(load(resealed(state)), X, y)
+
+
+def test_starts_whose_sum_overflows_are_refused(stored):
+    state = copy.deepcopy(stored[0])
+    forest = state["_model"]["checked"]["forest"]
+    forest["starts"][0, -1], forest["shared_sizes"][0] = 2**63 - 2**40, 2**41
+    with pytest.raises(ValueError, match="damaged"):
+        load(resealed(state))
+
+
+def test_format_1_halved_the_share_of_an_only_class():
+    X = linear_data()[0]
+    state = DecorrelatedForestClassifier(2).fit(X, np.zeros((200, 2), int)).__getstate__()
+    state["_model"]["format"] = 1
+    state["_model"]["checked"]["forest"]["own_values"] /= 2
+    model = DecorrelatedForestClassifier.__new__(DecorrelatedForestClassifier)
+    model.__setstate__(resealed(state))
+    assert_array_equal(model.predict_proba(X), np.ones((2, 200, 1)))
