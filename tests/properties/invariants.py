@@ -1,0 +1,47 @@
+"""What holds for every fitted model, however it came about."""
+
+import pickle
+import traceback
+from pathlib import Path
+
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import is_classifier
+
+import skforest_ext
+
+
+def is_clear(error):
+    """Whether it was raised on purpose, by this package or by scikit-learn's checks."""
+    origin = traceback.extract_tb(error.__traceback__)[-1]
+    is_ours = Path(skforest_ext.__file__).parent in Path(origin.filename).parents
+    is_checked = is_ours or "sklearn" in Path(origin.filename).parts
+    return isinstance(error, ValueError) and is_checked and origin.line.startswith("raise")
+
+
+def values_of(model, X):
+    """A column for each output, or for each class of each output."""
+    if not is_classifier(model):
+        return model.predict(X).reshape(X.shape[0], -1)
+    shares = model.predict_proba(X)
+    return np.hstack(shares) if isinstance(shares, list) else shares
+
+
+def assert_invariants(model, X):
+    values = values_of(model.set_params(n_jobs=1), X)
+    assert not np.isnan(values).any()
+    if is_classifier(model):
+        assert values.min() >= 0
+        for shares in np.split(values, np.cumsum(np.atleast_1d(model.n_classes_))[:-1], axis=1):
+            assert_allclose(shares.sum(axis=1), 1)
+
+    loaded = pickle.loads(pickle.dumps(model))
+    assert_array_equal(values_of(loaded, X), values)
+    assert_array_equal(values_of(loaded.set_params(n_jobs=2), X), values)
+
+    alone = []
+    for number in range(len(model)):
+        loaded.estimators_ = model.estimators_[number : number + 1]
+        alone.append(values_of(loaded, X))
+    if np.isfinite(values).all():
+        assert_allclose(np.mean(alone, axis=0), values, atol=1e-9 * np.abs(alone).max())
