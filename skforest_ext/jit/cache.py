@@ -5,11 +5,13 @@ two processes that compile at once swap their machine code, and fails where no f
 writable. Here each signature has a file of its own, named after all that it was made from.
 """
 
+import ast
 import contextlib
 import functools
 import hashlib
 import os
 import pickle
+import sys
 import uuid
 from pathlib import Path
 from typing import Any
@@ -20,14 +22,43 @@ from numba.core.serialize import dumps
 
 from skforest_ext.jit.bounds import IS_CHECKED
 
+_PACKAGE = Path(__file__).parent.parent
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 @functools.cache
-def _source_digest(folder: Path) -> str:
-    """A kernel calls only steps of its own subpackage and of this one."""
-    files = sorted([*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")])
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+def _imported_files(file: Path) -> set[Path]:
+    """The package's modules that a file imports."""
+    targets = []
+    for statement in ast.parse(file.read_bytes()).body:
+        if isinstance(statement, ast.Import):
+            targets += [_PACKAGE.parent.joinpath(*each.name.split(".")) for each in statement.names]
+        elif isinstance(statement, ast.ImportFrom):
+            start = file.parents[statement.level - 1] if statement.level else _PACKAGE.parent
+            module = start.joinpath(*(statement.module or "").split("."))
+            targets += [module, *(module / each.name for each in statement.names)]
+    ours = [target for target in targets if target.is_relative_to(_PACKAGE)]
+    files = [path for own in ours for path in (own.with_suffix(".py"), own / "__init__.py")]
+    return {path for path in files if path.is_file()}
+
+
+@functools.cache
+def _source_digest(*modules: str) -> str:
+    """Of these modules and all that they import, directly or not: all that a kernel can call."""
+    files, waiting = set(), {Path(str(sys.modules[name].__file__)) for name in modules}
+    while waiting:
+        files |= waiting
+        waiting = set().union(*map(_imported_files, waiting)) - files
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
+
+
+def _modules_of(kind: Any) -> set[str]:
+    """A kernel can also call the methods of the named tuples that it is given."""
+    own = (
+        {kind.instance_class.__module__} if isinstance(kind, numba.types.BaseNamedTuple) else set()
+    )
+    parts = kind if isinstance(kind, tuple | numba.types.BaseTuple) else ()
+    return own.union(*map(_modules_of, parts))
 
 
 class KernelCache(NullCache):
@@ -42,7 +73,8 @@ class KernelCache(NullCache):
         return CompileResultCacheImpl(self._function)
 
     def _path(self, signature: Any, context: Any) -> Path:
-        source = _source_digest(Path(self._function.__code__.co_filename).parent)
+        args = getattr(signature, "args", signature)
+        source = _source_digest(self._function.__module__, *sorted(_modules_of(args)))
         identity = str(
             [signature, context.codegen().magic_tuple(), numba.__version__, IS_CHECKED, source]
         )

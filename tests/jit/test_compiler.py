@@ -86,15 +86,25 @@ def test_switching_numba_off_is_named_as_the_cause(install):
     assert "NUMBA_DISABLE_JIT" in failure.value.stderr.splitlines()[-1]
 
 
-def test_an_edit_to_a_step_in_another_file_is_noticed(install):
-    step = install / "jit" / "step.py"
+@pytest.mark.parametrize(
+    "line",
+    [
+        "from skforest_ext.inspection.value import VALUE",
+        "from ..inspection import value; VALUE = value.VALUE",
+        "import skforest_ext.inspection.value as value; VALUE = value.VALUE",
+    ],
+)
+def test_an_edit_to_anything_that_a_kernel_can_call_is_noticed(install, line):
     header = "from skforest_ext.jit.compiler import inline, kernel\n"
-    step.with_name("caller.py").write_text(
-        f"{header}from .step import step\n@kernel\ndef call():\n    return step()\n"
+    (install / "trees" / "step.py").write_text(
+        f"{header}{line}\n@inline\ndef step():\n    return VALUE\n"
+    )
+    (install / "caller.py").write_text(
+        f"{header}from .trees.step import step\n@kernel\ndef call():\n    return step()\n"
     )
     for value in (1, 2):
-        step.write_text(f"{header}@inline\ndef step():\n    return {value}\n")
-        assert int(run("from skforest_ext.jit.caller import call; print(call())", install)) == value
+        (install / "inspection" / "value.py").write_text(f"VALUE = {value}")
+        assert int(run("from skforest_ext.caller import call; print(call())", install)) == value
 
 
 STRAYS = """
