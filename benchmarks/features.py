@@ -16,9 +16,9 @@ from benchmarks import datasets
 from benchmarks.measure import THREADS, geometric_mean, print_table, ratio, seconds
 from benchmarks.peers import fit_ours, fit_sklearn
 from benchmarks.workloads import WORKLOADS, friedman
-from skforest_ext.ensemble.bootstrap import plan_bootstrap
-from skforest_ext.ensemble.content import DenseContent
-from skforest_ext.trees.ranks import rank_columns
+from skforest_ext.sampling.bootstrap import plan_bootstrap
+from skforest_ext.sampling.repeated_rows import DenseContent
+from skforest_ext.trees.grower.ranks import rank_columns
 
 SETTINGS = {"n_jobs": THREADS, "random_state": 0}
 

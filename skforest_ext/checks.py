@@ -118,3 +118,7 @@ def restore_integers(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind == "f" and np.all((values == np.floor(values)) & (abs(values) <= 2**53)):
         return values.astype(np.int64)
     return values
+
+
+def too_large(dtype: Any) -> ValueError:
+    return ValueError(f"Input X contains infinity or a value too large for {np.dtype(dtype)!r}.")

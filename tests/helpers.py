@@ -1,5 +1,6 @@
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.callback import FitCallback
 
 from skforest_ext import (
     DecorrelatedForestClassifier,
@@ -40,3 +41,16 @@ def member_responses(model, X):
 
 def out_of_bag_mask(model, n_rows):
     return np.array([np.bincount(bag, minlength=n_rows) == 0 for bag in model.estimators_samples_])
+
+
+class AfterThree(FitCallback):
+    def __init__(self, action):
+        self.action, self.n_members = action, 0
+
+    def setup(self, estimator, context): ...
+    def teardown(self, estimator, context): ...
+    def on_fit_task_begin(self, estimator, context): ...
+
+    def on_fit_task_end(self, estimator, context):
+        self.n_members += context.task_name == "member"
+        return self.n_members == 3 and self.action()

@@ -1,1 +1,1 @@
-"""The four estimators: input, bootstrap, members, out-of-bag scores and storage."""
+"""The four estimators."""

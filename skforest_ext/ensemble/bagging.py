@@ -9,14 +9,14 @@ from sklearn.utils._param_validation import HasMethods, Interval, RealNotInt
 from sklearn.utils.metaestimators import available_if
 
 from skforest_ext.ensemble.base import BaseOOBEnsemble
-from skforest_ext.ensemble.members import OtherMembers
-from skforest_ext.ensemble.parameters import documented
-from skforest_ext.ensemble.tasks import (
+from skforest_ext.ensemble.docstrings import documented
+from skforest_ext.ensemble.mixins import (
     CLASSIFIER_CONSTRAINTS,
     REGRESSOR_CONSTRAINTS,
     BaseOOBClassifier,
     BaseOOBRegressor,
 )
+from skforest_ext.model.members.base import EstimatorMembers
 
 _CONSTRAINTS = BaseOOBEnsemble._parameter_constraints | {
     "estimator": [HasMethods(["fit", "predict"]), None],
@@ -54,7 +54,7 @@ def _members_have_decisions(ensemble: _BaseBagging) -> bool:
     if ensemble.__sklearn_is_fitted__():
         model = ensemble._fitted
         return (
-            isinstance(model.members, OtherMembers)
+            isinstance(model.members, EstimatorMembers)
             and not model.hard
             and all(hasattr(member, "decision_function") for member in model.members.fitted)
             and all(
@@ -107,7 +107,7 @@ class OOBBaggingClassifier(BaseOOBClassifier, _BaseBagging):
     def decision_function(self, X: Any) -> np.ndarray:
         """The mean of the members' `decision_function`, if each has one for all classes."""
         model = self._fitted
-        assert isinstance(model.members, OtherMembers)
+        assert isinstance(model.members, EstimatorMembers)
         X = model.read(X, type(self).__name__)
         return model.members.average(lambda member, X: member.decision_function(X), X, self.n_jobs)
 

@@ -15,19 +15,19 @@ from sklearn.utils import check_random_state, get_tags
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.metaestimators import available_if
 
-from skforest_ext.ensemble.combine import merge_models
-from skforest_ext.ensemble.convert import from_sklearn_forest, to_sklearn_forest
-from skforest_ext.ensemble.job import Grown
-from skforest_ext.ensemble.members import TreeMembers
-from skforest_ext.ensemble.model import Model
-from skforest_ext.ensemble.oob import OutOfBag
-from skforest_ext.ensemble.progress import with_bar, with_subtasks
-from skforest_ext.ensemble.recipe import Recipe
-from skforest_ext.ensemble.storage import model_from_state, model_to_state
-from skforest_ext.ensemble.templates import is_tree, tree_from_state, tree_to_state
-from skforest_ext.ensemble.training import fit_model
-from skforest_ext.ensemble.training_set import Sampling
-from skforest_ext.ensemble.tree_list import MemberList, model_with_members
+from skforest_ext.ensemble.member_list import MemberList, model_with_members
+from skforest_ext.export.scikit_learn import from_sklearn_forest, to_sklearn_forest
+from skforest_ext.fitting.bag_fitter import Grown
+from skforest_ext.fitting.progress import with_bar, with_subtasks
+from skforest_ext.fitting.settings import Settings
+from skforest_ext.fitting.steps import fit_model
+from skforest_ext.fitting.training_set import Sampling
+from skforest_ext.model.members.base import TreeMembers
+from skforest_ext.model.merge import merge_models
+from skforest_ext.model.model import Model
+from skforest_ext.model.oob import OutOfBag
+from skforest_ext.model.storage import model_from_state, model_to_state
+from skforest_ext.trees.native.parameters import is_tree, tree_from_state, tree_to_state
 
 
 def _has_trees(ensemble: "BaseOOBEnsemble") -> bool:
@@ -79,14 +79,14 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
 
     @abstractmethod
     def _family_settings(self) -> dict[str, Any]:
-        """The parts of the `Recipe` in which forests and bagging differ."""
+        """The parts of the `Settings` in which forests and bagging differ."""
 
     @classmethod
     @abstractmethod
     def _parameters_like(cls, forest: Any, template: Any) -> dict[str, Any]:
         """The parameters that come closest to those of a scikit-learn ensemble."""
 
-    def _recipe(self) -> Recipe:
+    def _settings(self) -> Settings:
         self._validate_params()
         template = clone(self._template())
         if is_tree(template):
@@ -95,7 +95,7 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
                 raise ValueError(f"{type(self).__name__} cannot bag a {type(template).__name__}.")
         class_weight = getattr(self, "class_weight", None)
         balance_each_bag = isinstance(class_weight, str) and class_weight == "balanced_subsample"
-        return Recipe(
+        return Settings(
             owner=type(self).__name__,
             classify=is_classifier(self),
             template=template,
@@ -136,20 +136,20 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
         self : object
             The fitted estimator.
         """
-        recipe = self._recipe()
+        settings = self._settings()
         earlier = self._fitted if self.warm_start and self.__sklearn_is_fitted__() else None
         total = None
-        if isinstance(recipe.n_estimators, int):
-            total = max(recipe.n_estimators - (0 if earlier is None else len(earlier)), 0)
+        if isinstance(settings.n_estimators, int):
+            total = max(settings.n_estimators - (0 if earlier is None else len(earlier)), 0)
         context = self._init_callback_context(max_subtasks=total)
         context.call_on_fit_task_begin(estimator=self, X=X, y=y)
 
         def watch(members: Iterator[Grown]) -> Iterator[Grown]:
             if hasattr(self, "_skl_callbacks"):
                 members = with_subtasks(members, context, self)
-            return with_bar(members, recipe.owner, total) if self.verbose else members
+            return with_bar(members, settings.owner, total) if self.verbose else members
 
-        self._model = fit_model(recipe, X, y, sample_weight, groups, earlier, watch)
+        self._model = fit_model(settings, X, y, sample_weight, groups, earlier, watch)
         context.call_on_fit_task_end(estimator=self, X=X, y=y, reconstruction_attributes={})
         return self
 

@@ -6,14 +6,14 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils._param_validation import StrOptions
 
 from skforest_ext.ensemble.base import BaseOOBEnsemble
-from skforest_ext.ensemble.parameters import documented
-from skforest_ext.ensemble.tasks import (
+from skforest_ext.ensemble.docstrings import documented
+from skforest_ext.ensemble.mixins import (
     CLASSIFIER_CONSTRAINTS,
     REGRESSOR_CONSTRAINTS,
     BaseOOBClassifier,
     BaseOOBRegressor,
 )
-from skforest_ext.ensemble.templates import features_per_split
+from skforest_ext.trees.grower.rules import features_per_split
 
 _TREE_PARAMETERS = (
     "criterion",

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from skforest_ext.ensemble.oob import Tally
 from skforest_ext.inspection.replay import Replay
+from skforest_ext.model.oob import Tally
 from skforest_ext.results import Result, plain_text
 
 

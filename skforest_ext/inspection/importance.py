@@ -10,11 +10,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing, check_random_state, check_scalar
 
-from skforest_ext.ensemble.members import TreeMembers
-from skforest_ext.ensemble.schema import Schema
+from skforest_ext.data.schema import Schema
 from skforest_ext.inspection.replay import Replay
+from skforest_ext.model.members.base import TreeMembers
 from skforest_ext.results import Result, plot_text
-from skforest_ext.trees.keys import make_keys
+from skforest_ext.trees.packed.keys import make_keys
 
 _MAX_BARS = 20
 

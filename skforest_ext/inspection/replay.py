@@ -5,13 +5,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from skforest_ext.data.tables import cast_matrix
+from skforest_ext.data.targets import read_targets
 from skforest_ext.ensemble.base import BaseOOBEnsemble
-from skforest_ext.ensemble.content import checksum, content_matrix
-from skforest_ext.ensemble.members import TreeMembers
-from skforest_ext.ensemble.targets import read_targets
-from skforest_ext.ensemble.training_set import cast_matrix, hash_rows
 from skforest_ext.jit.gate import require
+from skforest_ext.model.members.base import TreeMembers
 from skforest_ext.parallel import count_threads, stream_in_threads
+from skforest_ext.sampling.hashing import checksum, content_matrix, hash_rows
 
 Result = TypeVar("Result")
 _SECONDS_PER_ROW = 20e-9

@@ -9,9 +9,14 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Flags, compile_extra
 from numba.core.registry import cpu_target
 from numba.core.types import Any as AnyType
+from numba.core.types import BaseNamedTuple, BoundFunction, VarArg, unliteral, void
 from numba.core.types import Function as FunctionType
-from numba.core.types import VarArg, unliteral, void
-from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.core.typing.templates import (
+    AbstractTemplate,
+    AttributeTemplate,
+    infer_getattr,
+    infer_global,
+)
 from numba.extending import intrinsic, lower_builtin
 
 from skforest_ext.jit.bounds import IS_CHECKED
@@ -27,6 +32,7 @@ _OPTIONS = {
     "_nrt": False,
     "boundscheck": IS_CHECKED,
 }
+_METHODS: dict[Any, Any] = {}
 
 
 class _UnoptimisedLibrary(JITCodeLibrary):
@@ -70,8 +76,25 @@ def inline(function: Function) -> Function:
         context.add_linking_libs([step.library])
         return context.call_internal(builder, step.fndesc, signature, args)
 
+    class Method(Step):
+        def generic(self, kinds: Any, _: Any) -> Any:
+            found = super().generic((self.this, *kinds), _)
+            return found.replace(args=found.args[1:], recvr=self.this)
+
     infer_global(function, FunctionType(Step))
+    _METHODS[function] = Method
     return function
+
+
+@infer_getattr
+class _InlineMethods(AttributeTemplate):
+    """A named tuple's `@inline` methods. Its class is part of its type, so a call costs nothing."""
+
+    key = BaseNamedTuple
+
+    def generic_resolve(self, owner: Any, name: str) -> Any:
+        method = _METHODS.get(getattr(owner.instance_class, name, None))
+        return method and BoundFunction(method, owner)
 
 
 def _refuse_to_interpret(*_: Any) -> None:

@@ -27,6 +27,8 @@ def read_only(array: np.ndarray) -> np.ndarray:
 
 
 def _pointer_type(kind: Any) -> Any:
+    if isinstance(kind, types.BaseNamedTuple):
+        return types.BaseTuple.from_types([*map(_pointer_type, kind)], kind.instance_class)
     if not isinstance(kind, types.Array):
         return kind
     if kind.layout != "C":
@@ -35,6 +37,10 @@ def _pointer_type(kind: Any) -> Any:
 
 
 def _pointer_value(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if isinstance(kind, types.BaseNamedTuple):
+        fields = zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
+        addresses = [_pointer_value(context, builder, *field) for field in fields]
+        return context.make_tuple(builder, _pointer_type(kind), addresses)
     if isinstance(kind, types.Array):
         array = context.make_array(kind)(context, builder, value)
         return new_pointer(builder, array.data, array.nitems)
@@ -43,26 +49,12 @@ def _pointer_value(context: Any, builder: Any, kind: Any, value: Any) -> Any:
 
 @intrinsic
 def pointer(_: Any, array: Any) -> Any:
-    """The address of an array's first item."""
+    """The address of an array's first item; or a named tuple, with addresses for its arrays."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return _pointer_value(context, builder, array, args[0])
 
     return _pointer_type(array)(array), generate
-
-
-@intrinsic
-def pointers(_: Any, fields: Any) -> Any:
-    """The same named tuple, with each array replaced by its address."""
-    kinds = [_pointer_type(kind) for kind in fields]
-    result = types.BaseTuple.from_types(kinds, fields.instance_class)
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        values = zip(fields, cgutils.unpack_tuple(builder, args[0]), strict=True)
-        addresses = [_pointer_value(context, builder, *field) for field in values]
-        return context.make_tuple(builder, result, addresses)
-
-    return result(fields), generate
 
 
 @intrinsic

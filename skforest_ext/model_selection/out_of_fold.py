@@ -17,8 +17,8 @@ from skforest_ext.model_selection.folds import (
     take_rows,
     uses_groups,
 )
-from skforest_ext.model_selection.ids import Ids
 from skforest_ext.model_selection.table import OOFTable, Origin
+from skforest_ext.model_selection.table.ids import Ids
 from skforest_ext.scoring import Predictions
 
 Split = tuple[np.ndarray, np.ndarray]

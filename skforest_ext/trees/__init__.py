@@ -1,1 +1,1 @@
-"""Growing, packing and walking trees: arrays in, arrays out."""
+"""Single trees: their criteria, growing, packed form, and scikit-learn's own."""

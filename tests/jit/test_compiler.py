@@ -48,7 +48,7 @@ def run(code, install, **environment):
 
 def test_processes_may_compile_at_once_on_a_cold_cache(install):
     assert float(run(SEARCH, install)) > 0.9
-    assert list(install.glob("trees/__pycache__/grow.grow_tree*.nbc"))
+    assert list(install.glob("trees/grower/__pycache__/grow.grow_tree*.nbc"))
 
 
 def test_nowhere_to_write(install):

@@ -10,8 +10,8 @@ from hypothesis import event, given
 from hypothesis import strategies as st
 
 from skforest_ext import oob_curve, oob_importance
-from skforest_ext.ensemble.storage import _checksum
-from skforest_ext.trees.codec import expand
+from skforest_ext.model.storage import _checksum
+from skforest_ext.trees.packed.codec import expand
 from tests.properties.invariants import assert_invariants, is_clear
 from tests.stored.make import features, make_cases, make_data
 

@@ -27,7 +27,7 @@ from skforest_ext import (
     merge_forests,
     oob_curve,
 )
-from skforest_ext.ensemble.storage import FORMAT_VERSION
+from skforest_ext.model.storage import FORMAT_VERSION
 
 N_ROWS, N_ASKED = 240, 25
 

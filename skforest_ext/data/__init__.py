@@ -1,0 +1,1 @@
+"""The user's X and y as numbers, and back."""

@@ -1,0 +1,77 @@
+"""Fitting one member, from drawing the bag to predicting its out-of-bag rows."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skforest_ext.fitting.learners import Learner
+from skforest_ext.jit.gate import FINITE, admit
+from skforest_ext.magnitudes import multiply_weights
+from skforest_ext.model.oob import Tally
+from skforest_ext.model.trend import TrendDesign, average_trends
+from skforest_ext.sampling.bootstrap import Bootstrap
+from skforest_ext.sampling.sampler import draw_features
+from skforest_ext.sampling.weights import balancing_factors
+
+
+class Grown(NamedTuple):
+    seed: int
+    member: Any
+    features: np.ndarray | None
+    trend: np.ndarray | None
+    oob_rows: np.ndarray | None = None
+    oob_values: np.ndarray | None = None
+
+    def count_in(self, tally: Tally | None) -> "Grown":
+        """Add the out-of-bag predictions to `tally`, and let go of them."""
+        if tally is not None and self.oob_rows is not None and self.oob_values is not None:
+            tally.add(self.oob_rows, self.oob_values)
+        return Grown(*self[:4])
+
+
+@dataclass(frozen=True, eq=False)
+class BagFitter:
+    """All that a worker needs to turn seeds into members."""
+
+    learner: Learner
+    bootstrap: Bootstrap
+    wants_oob: bool
+    hard: bool = False
+    feature_draws: tuple[int, int, bool] | None = None  # of how many, how many, with replacement
+    balanced_codes: np.ndarray | None = None  # classes to balance within each bag
+    design: TrendDesign | None = None
+    trend_data: tuple[np.ndarray, np.ndarray] | None = None  # the caller's rows: X and y
+
+    def _trend_values(self, trend: np.ndarray) -> np.ndarray:
+        assert self.trend_data is not None
+        return average_trends(trend[None]).predict(self.trend_data[0])
+
+    def grow(self, seed: int) -> Grown:
+        counts = self.bootstrap.sampler.draw(seed)
+        weights = self.bootstrap.row_weights(counts)
+        if self.balanced_codes is not None:
+            weights = multiply_weights([*balancing_factors(self.balanced_codes, weights), weights])
+        features = draw_features(seed, *self.feature_draws) if self.feature_draws else None
+        trend = residuals = offsets = None
+        if self.design is not None and self.trend_data is not None:
+            trend = self.design.fit(weights, features)
+            offsets = self._trend_values(trend)
+            residuals = (self.trend_data[1] - offsets)[self.bootstrap.sources]
+            admit(residuals, "trend's residuals", np.float64, (len(weights), None), FINITE)
+        member = self.learner.learn(weights, features, seed, residuals)
+        return self._with_oob(Grown(seed, member, features, trend), counts, offsets)
+
+    def revisit(self, grown: Grown) -> Grown:
+        """Predict the out-of-bag rows of a member that an earlier fit grew on this data."""
+        offsets = None if grown.trend is None else self._trend_values(grown.trend)
+        return self._with_oob(grown, self.bootstrap.sampler.draw(grown.seed), offsets)
+
+    def _with_oob(self, grown: Grown, counts: np.ndarray, offsets: np.ndarray | None) -> Grown:
+        rows = self.bootstrap.sampler.out_of_bag(counts) if self.wants_oob else ()
+        if not len(rows):
+            return grown
+        values = self.learner.predict(grown.member, grown.features, np.asarray(rows), self.hard)
+        return Grown(
+            *grown[:4], np.asarray(rows), values if offsets is None else values + offsets[rows]
+        )

@@ -1,0 +1,60 @@
+"""Choosing the out-of-bag rows that calibrate intervals, and learning where they are noisy."""
+
+import numpy as np
+from sklearn.tree import DecisionTreeRegressor
+
+from skforest_ext.data.targets import Targets
+from skforest_ext.fitting.bag_fitter import BagFitter
+from skforest_ext.fitting.learners import GrowerLearner
+from skforest_ext.fitting.training_set import Sampling, TrainingSet, prepare_training_set
+from skforest_ext.jit.stream import spawn_seeds
+from skforest_ext.model.intervals import Calibration
+from skforest_ext.model.oob import Tally
+from skforest_ext.trees.packed.forest import PackedForest, join_trees
+
+MAX_CALIBRATION_ROWS = 10_000
+# The noise forest: small enough to add little to a fit.
+_MIN_NOISE_ROWS, _NOISE_TREES, _NOISE_DRAWS, _NOISE_LEAF, _NOISE_FEATURES = 200, 16, 2500, 25, 8
+
+
+def _fit_noise(
+    data: TrainingSet, rows: np.ndarray, sizes: np.ndarray, weights: np.ndarray, seed: int
+) -> tuple[PackedForest, np.ndarray]:
+    """A forest that predicts `sizes`, and its own out-of-bag predictions of them."""
+    targets, n_features = Targets(data.targets.outputs, sizes, sizes), data.schema.n_features
+    sampling = Sampling(min(_NOISE_DRAWS / len(rows), 0.7), True, None)
+    units = data.bootstrap.sampler.row_units[rows]
+    sample = prepare_training_set(
+        data.schema, data.matrix[rows], targets, weights, units, sampling, 1
+    )
+    tree = DecisionTreeRegressor(min_samples_leaf=_NOISE_LEAF, max_features=_NOISE_FEATURES)
+    learner, tally, trees = GrowerLearner(tree, sample, n_features, False), Tally(targets, None), []
+    fitter = BagFitter(learner, sample.bootstrap, wants_oob=True)
+    for grown in map(fitter.grow, spawn_seeds(seed, _NOISE_TREES).tolist()):
+        trees.append(grown.count_in(tally).member)
+    # It takes the rows that the model takes, even if its own few would do with float32.
+    shape = learner.shape._replace(needs_float64=bool(data.coarsened.any()))
+    return join_trees(trees, shape), np.where(
+        tally.counts[:, None], tally.means(), sizes.mean(axis=0)
+    )
+
+
+def calibrate(data: TrainingSet, tally: Tally, seed: int, has_numbers: bool) -> Calibration | None:
+    """`has_numbers` says that new rows will come as a dense matrix like `data.matrix`."""
+    sources, row_units = data.bootstrap.sources, data.bootstrap.sampler.row_units
+    # Training rows are in the order of their hashes, so the first are a random sample.
+    rows = sources[tally.counts[sources] > 1][:MAX_CALIBRATION_ROWS]
+    if not len(rows):
+        return None
+    weights = np.ones(len(row_units)) if data.score_weights is None else data.score_weights
+    weights = weights[rows] if data.is_grouped else np.bincount(row_units, weights)[row_units[rows]]
+    residuals, spreads = (
+        data.targets.numbers[rows] - tally.means(rows),
+        np.sqrt(tally.variances(rows)),
+    )
+    if not (np.isfinite(residuals).all() and np.isfinite(spreads).all()):
+        return None
+    forest, noises = None, np.zeros_like(residuals)
+    if has_numbers and len(rows) >= _MIN_NOISE_ROWS:
+        forest, noises = _fit_noise(data, rows, abs(residuals), weights, seed)
+    return Calibration.fit(residuals, spreads, noises, weights, row_units[rows], forest)

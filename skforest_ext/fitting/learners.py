@@ -1,0 +1,256 @@
+"""The three ways to fit one member to a bag: fast grower, tree's own `fit`, any estimator."""
+
+import copy
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import has_fit_parameter
+
+from skforest_ext.data.levels import stand_ins
+from skforest_ext.data.tables import take_columns
+from skforest_ext.fitting.training_set import TrainingSet
+from skforest_ext.jit.pointers import read_only
+from skforest_ext.magnitudes import multiply_weights
+from skforest_ext.model.members.base import EstimatorMembers, Members, TreeMembers
+from skforest_ext.sampling.sampler import whole_draws
+from skforest_ext.sampling.weights import class_factors
+from skforest_ext.trees.criteria.catalogue import criterion_named
+from skforest_ext.trees.grower.grow import Bag
+from skforest_ext.trees.grower.grower import Grower
+from skforest_ext.trees.grower.prune import keep_best_splits
+from skforest_ext.trees.grower.ranks import build_rank_table
+from skforest_ext.trees.grower.rules import features_per_split, growing_rules
+from skforest_ext.trees.native.fit import fit_native_tree, scale_columns, scale_targets
+from skforest_ext.trees.packed.forest import NO_VALUES, PackedTree, Shape, join_trees
+from skforest_ext.trees.packed.keys import make_keys
+from skforest_ext.trees.packed.unpacked import pack_tree, unpack_tree
+
+
+class Learner(ABC):
+    """Holds what fitting needs and no more, since it may be sent to other machines."""
+
+    engine = "sklearn"
+    seconds = 1.0  # a rough cost of one member, for sharing out the work
+
+    def __init__(self, template: Any, X: Any) -> None:
+        self.template, self.X = template, X
+
+    @abstractmethod
+    def learn(
+        self, weights: np.ndarray, features: Any, seed: int, residuals: np.ndarray | None
+    ) -> Any:
+        """Fit to the training rows with `weights`, and to `residuals` in place of y, if given."""
+
+    @abstractmethod
+    def predict(self, member: Any, features: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
+        """The member's values for some of the caller's rows, as `Tally.add` takes them."""
+
+    @abstractmethod
+    def collect(
+        self, members: list[Any], features: Any, earlier: Members | None, n_jobs: int | None
+    ) -> Members:
+        """`members` start with those of `earlier`."""
+
+
+class _TreeLearner(Learner):
+    def __init__(self, template: Any, data: TrainingSet, n_features: int, has_trend: bool) -> None:
+        super().__init__(template, data.matrix)
+        outputs, self.sources = data.targets.outputs, data.bootstrap.sources
+        self.n_features = n_features
+        self.shape = Shape(
+            data.schema.n_features,
+            outputs.count,
+            outputs.n_classes,
+            bool(data.coarsened.any()),
+            bool(data.schema.subsets),
+        )
+        self.y = data.targets.numbers[self.sources]
+        self.factors = None
+        if getattr(template, "class_weight", None) is not None:
+            self.factors = multiply_weights(
+                class_factors(template.class_weight, data.targets, None)
+            )[self.sources]
+
+        self.shared, self.shared_items = NO_VALUES, np.full(len(self.y), -1, np.int32)
+        if outputs.count == 1 and outputs.classes:
+            self.shared_items = self.y[:, 0].astype(np.int32)
+        elif outputs.count == 1 and not has_trend and self._has_pure_leaves():
+            self.shared_items = data.target_ranks[0, data.kept_sources] - 1
+            self.shared = np.empty(self.shared_items.max() + 1)
+            self.shared[self.shared_items] = self.y[:, 0]
+
+    def _has_pure_leaves(self) -> bool:
+        """Otherwise a table of all targets would be larger than the trees that use it."""
+        tree, enough = self.template, len(self.y) / 8
+        is_deep = (
+            2 ** min(tree.max_depth or 64, 64) >= enough
+            and (tree.max_leaf_nodes or enough) >= enough
+        )
+        return is_deep and tree.min_samples_leaf == 1
+
+    def _weigh(self, weights: np.ndarray) -> np.ndarray:
+        return weights if self.factors is None else multiply_weights([weights, self.factors])
+
+    @cached_property
+    def _keys(self) -> Any:
+        """Made once for all trees, in the process that grows them."""
+        return self.X if sparse.issparse(self.X) else make_keys(self.X, self.shape.needs_float64)
+
+    def with_max_features(self, max_features: int) -> "_TreeLearner":
+        other = copy.copy(self)
+        other.template = clone(self.template).set_params(max_features=max_features)
+        return other
+
+    def predict(
+        self, member: PackedTree, features: Any, rows: np.ndarray, hard: bool
+    ) -> np.ndarray:
+        return member.predict_tersely(self.shape, self._keys, rows, hard)
+
+    def collect(
+        self, members: list[Any], features: Any, earlier: Members | None, n_jobs: int | None
+    ) -> Members:
+        kept = earlier.templates if isinstance(earlier, TreeMembers) else []
+        templates = kept + [self.template] * (len(members) - len(kept))
+        forest = join_trees(members, self.shape, n_jobs)
+        return TreeMembers(self.template, features, forest, templates)
+
+
+class GrowerLearner(_TreeLearner):
+    engine = "fast"
+
+    def __init__(self, template: Any, data: TrainingSet, n_features: int, has_trend: bool) -> None:
+        super().__init__(template, data, n_features, has_trend)
+        assert data.ranks is not None
+        self.table = build_rank_table(data.ranks, data.kept_sources, data.n_jobs)
+        self.subset_sizes = data.schema.subset_sizes
+        self.stand_ins = {}
+        for column, order in data.schema.orders.items():
+            seen = np.unique(self.X[self.sources, column])
+            if 0 < np.count_nonzero(seen == seen) < len(order):
+                self.stand_ins[column] = stand_ins(order, seen)
+        n_tried = min(features_per_split(template.max_features, n_features), n_features)
+        depth = min(np.log2(len(self.y) + 1), template.max_depth or np.inf)
+        self.seconds = 20e-6 + 3e-9 * len(self.y) * depth * (n_tried + 4)
+        self._idle: list[tuple[Grower, Bag]] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_idle": []}
+
+    def _new_grower(self) -> tuple[Grower, Bag]:
+        """With the parts of a bag that all trees share."""
+        rules = growing_rules(self.template, self.shape, len(self.y), self.n_features)
+        grower = Grower(
+            self.X,
+            self.sources,
+            self.table,
+            self.shape,
+            rules,
+            self.template.criterion,
+            int(self.subset_sizes.max()),
+            self.stand_ins,
+        )
+        parts = (
+            NO_VALUES,
+            self.y.T,
+            self.shared_items,
+            np.arange(self.shape.n_features, dtype=np.int32),
+            (self.subset_sizes > 0).view(np.uint8),
+        )
+        return grower, Bag._make([*map(read_only, parts), 0])
+
+    def learn(
+        self, weights: np.ndarray, features: Any, seed: int, residuals: np.ndarray | None
+    ) -> PackedTree:
+        try:
+            grower, common = self._idle.pop()
+        except IndexError:
+            grower, common = self._new_grower()
+        # The complement names another stream than the one that drew the rows.
+        bag = common._replace(weights=read_only(self._weigh(weights)), seed=~seed)
+        if features is not None:
+            bag = bag._replace(features=read_only(features))
+        if residuals is not None:
+            bag = bag._replace(targets=read_only(residuals.T))
+        tree = grower.grow(bag, self.shared)
+        self._idle.append((grower, common))
+        max_leaves = self.template.max_leaf_nodes
+        if max_leaves is not None and len(tree.leaf_rows) > max_leaves:
+            pruned = keep_best_splits(unpack_tree(tree, self.shape), max_leaves)
+            return pack_tree(pruned, self.shape, self.shared)
+        return tree
+
+
+class NativeLearner(_TreeLearner):
+    def __init__(self, template: Any, data: TrainingSet, n_features: int, has_trend: bool) -> None:
+        super().__init__(template, data, n_features, has_trend)
+        self.criterion = criterion_named(template.criterion)
+        self.criterion.check_targets(self.y, has_trend)
+        self.columns = scale_columns(data.matrix[self.sources], data.coarsened)
+        self.targets = scale_targets(self.y, self.criterion)
+
+    def learn(
+        self, weights: np.ndarray, features: Any, seed: int, residuals: np.ndarray | None
+    ) -> PackedTree:
+        template = self.template
+        if self.factors is not None:
+            template = clone(template).set_params(class_weight=None)
+        targets = self.targets if residuals is None else scale_targets(residuals, self.criterion)
+        tree = fit_native_tree(
+            template,
+            self.columns,
+            targets,
+            self._weigh(weights),
+            features,
+            seed,
+            self.shape,
+            self.shared,
+        )
+        return pack_tree(tree, self.shape, self.shared)
+
+
+class EstimatorLearner(Learner):
+    """Gives each member its bag's rows of the caller's own X and labels, and no others."""
+
+    def __init__(self, template: Any, data: TrainingSet, X: Any) -> None:
+        super().__init__(template, X)
+        self.sources, self.outputs = data.bootstrap.sources, data.targets.outputs
+        self.y = data.targets.given[self.sources]
+        self.seconds = 2e-3 + 20e-9 * data.matrix.size  # at the least
+        self._takes_weights = has_fit_parameter(template, "sample_weight")
+        self._seeded = sorted(
+            name for name in template.get_params() if name.endswith("random_state")
+        )
+
+    def learn(
+        self, weights: np.ndarray, features: Any, seed: int, residuals: np.ndarray | None
+    ) -> Any:
+        draws = whole_draws(weights, seed)
+        rows = (
+            np.flatnonzero(draws)
+            if self._takes_weights
+            else np.repeat(np.arange(len(draws)), draws)
+        )
+        y = self.y[rows] if residuals is None else residuals[rows].reshape(self.y[rows].shape)
+        member = clone(self.template)
+        member.set_params(**{name: (seed + i) % 2**31 for i, name in enumerate(self._seeded)})
+        if self.outputs.classes and np.all(y == y[0]):
+            member = DummyClassifier()  # many classifiers refuse a single class
+        X = take_columns(_safe_indexing(self.X, self.sources[rows]), features)
+        member.fit(X, y, **({"sample_weight": draws[rows]} if self._takes_weights else {}))
+        return member
+
+    def predict(self, member: Any, features: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
+        return EstimatorMembers.values_of(
+            member, take_columns(_safe_indexing(self.X, rows), features), self.outputs, hard
+        )
+
+    def collect(
+        self, members: list[Any], features: Any, earlier: Members | None, n_jobs: int | None
+    ) -> Members:
+        return EstimatorMembers(self.template, features, members, self.outputs)

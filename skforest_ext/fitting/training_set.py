@@ -1,0 +1,126 @@
+"""Checking what `fit` was given, and preparing it once for all members."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skforest_ext.checks import check_groups, check_weights, number_labels
+from skforest_ext.data.schema import Schema
+from skforest_ext.data.tables import cast_matrix
+from skforest_ext.data.targets import Targets
+from skforest_ext.magnitudes import multiply_weights
+from skforest_ext.sampling.bootstrap import Bootstrap, plan_bootstrap
+from skforest_ext.sampling.hashing import checksum, hash_rows, rank_targets
+from skforest_ext.sampling.repeated_rows import DenseContent, SparseContent
+from skforest_ext.sampling.weights import class_factors
+from skforest_ext.trees.grower.ranks import Ranks, rank_columns
+
+
+class Sampling(NamedTuple):
+    """The parameters that decide which rows are drawn."""
+
+    max_samples: Any
+    replace: bool
+    class_weight: Any
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    schema: Schema
+    matrix: Any  # all the caller's rows, in the type that trees compare
+    coarsened: np.ndarray
+    ranks: Ranks | None  # of the rows `kept`; None for sparse input
+    kept: np.ndarray
+    targets: Targets
+    target_ranks: np.ndarray  # (n_outputs, len(kept)), from 1
+    score_weights: np.ndarray | None
+    is_grouped: bool
+    bootstrap: Bootstrap
+    fingerprint: int  # of X and y as given
+    bag_fingerprint: int  # of all that decides the bags, in any row order
+    n_jobs: int | None
+
+    @property
+    def kept_sources(self) -> np.ndarray:
+        """The training rows' places among the rows `kept`."""
+        sources = self.bootstrap.sources
+        return (
+            sources
+            if len(self.kept) == self.matrix.shape[0]
+            else np.searchsorted(self.kept, sources)
+        )
+
+
+def prepare_training_set(
+    schema: Schema,
+    matrix: Any,
+    targets: Targets,
+    sample_weight: Any,
+    groups: Any,
+    sampling: Sampling,
+    n_jobs: int | None,
+) -> TrainingSet:
+    n_rows = matrix.shape[0]
+    weights = check_weights(sample_weight, n_rows)
+    if weights is not None:
+        weights = multiply_weights([weights]) if np.ptp(weights) else None
+    score_weights = weights
+    if groups is not None:
+        groups = number_labels(check_groups(groups, n_rows), "groups")[1]
+    if sampling.class_weight is not None:
+        factors = class_factors(sampling.class_weight, targets, weights)
+        weights = multiply_weights(factors if weights is None else [*factors, weights])
+    kept = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
+    keeps_all = len(kept) == n_rows
+
+    content: DenseContent | SparseContent
+    if sparse.issparse(matrix):
+        matrix, ranks, coarsened = (
+            cast_matrix(matrix, False),
+            None,
+            np.zeros(schema.n_features, bool),
+        )
+        content = SparseContent(matrix if keeps_all else matrix[kept])
+    else:
+        matrix = cast_matrix(matrix, matrix.dtype != np.float32)
+        ranks = rank_columns(matrix if keeps_all else matrix[kept], n_jobs)
+        coarsened, content = ranks.coarsened, DenseContent(ranks.columns)
+        matrix = cast_matrix(matrix, bool(coarsened.any()))
+
+    target_ranks = rank_targets(targets, kept)
+    bootstrap = plan_bootstrap(
+        content,
+        target_ranks,
+        kept,
+        n_rows,
+        None if weights is None else weights[kept],
+        groups,
+        sampling.max_samples,
+        sampling.replace,
+    )
+    hashes, sampler = (
+        hash_rows(matrix, targets, target_ranks if keeps_all else None),
+        bootstrap.sampler,
+    )
+    return TrainingSet(
+        schema,
+        matrix,
+        coarsened,
+        ranks,
+        kept,
+        targets,
+        target_ranks,
+        score_weights,
+        groups is not None,
+        bootstrap,
+        checksum(hashes),
+        checksum(
+            hashes[bootstrap.sources],
+            bootstrap.units,
+            sampler.unit_weights,
+            np.array([sampler.n_draws, sampler.replace]),
+        ),
+        n_jobs,
+    )

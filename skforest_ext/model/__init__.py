@@ -1,0 +1,1 @@
+"""The immutable `Model`, and its parts."""

@@ -1,0 +1,1 @@
+"""A model's fitted members: packed trees, or any other estimators."""

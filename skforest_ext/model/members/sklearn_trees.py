@@ -1,0 +1,143 @@
+"""Members as scikit-learn's fitted trees, and such trees as members."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from skforest_ext.data.levels import as_level
+from skforest_ext.data.schema import Schema
+from skforest_ext.data.targets import Outputs
+from skforest_ext.model.members.base import TreeMembers
+from skforest_ext.model.model import Model
+from skforest_ext.trees.grower.rules import features_per_split
+from skforest_ext.trees.native import bridge
+from skforest_ext.trees.native.fit import spread_classes
+from skforest_ext.trees.native.parameters import narrowed
+from skforest_ext.trees.packed.forest import NO_VALUES, PackedForest, Shape, join_trees
+from skforest_ext.trees.packed.unpacked import pack_tree
+
+
+def check_sklearn_holds(schema: Schema) -> None:
+    for column in schema.subsets:
+        if not bridge.HOLDS_SUBSETS or len(schema.levels[column]) > bridge.MAX_SKLEARN_LEVELS:
+            limit = (
+                f"past {bridge.MAX_SKLEARN_LEVELS} levels"
+                if bridge.HOLDS_SUBSETS
+                else "before 1.10"
+            )
+            raise ValueError(
+                f"Column {schema.label(column)} has subset splits, which scikit-learn's trees "
+                f"cannot hold {limit}. Fit with categorical_features=None to use its levels as "
+                "ordered codes."
+            )
+
+
+def table_of_levels(schema: Schema, columns: Sequence[int], named: bool) -> Any:
+    """A small table with every level in it, from which scikit-learn learns our codes."""
+    n_rows = int(schema.subset_sizes.max())
+    values = [
+        (schema.levels[column] * n_rows)[:n_rows] if column in schema.subsets else [0.0] * n_rows
+        for column in columns
+    ]
+    backend = nw.dependencies.get_pandas() or nw.dependencies.get_polars()
+    if named and schema.names and backend:
+        return backend.DataFrame(dict(zip(schema.names, values, strict=True)))
+    has_text = any(isinstance(level, str) for own in values for level in own)
+    return np.array(values, object if has_text else None).T
+
+
+def rebuild_tree(model: Model, number: int) -> Any:
+    members, schema = model.members, model.schema
+    assert isinstance(members, TreeMembers)
+    check_sklearn_holds(schema)
+    tree, columns = members.unpacked(number), np.arange(schema.n_features)
+    if members.features:
+        columns, places = members.features[number], np.zeros(schema.n_features, np.int64)
+        places[columns] = np.arange(len(columns))
+        tree = tree._replace(features=places[tree.features])
+    template = narrowed(clone(members.templates[number]), columns, schema.n_features)
+    if tree.criterion != "custom":
+        template.criterion = tree.criterion
+    if model.bags is not None:
+        template.random_state = int(model.bags.seeds[number]) % 2**32
+    estimator = bridge.to_sklearn_tree(
+        tree,
+        template,
+        members.fitted.shape,
+        [*map(len, model.outputs.classes or [])],
+        schema.subset_sizes[columns],
+        features_per_split(template.max_features, len(columns)),
+    )
+    if schema.subset_sizes[columns].any():
+        bridge.teach_levels(estimator, table_of_levels(schema, columns.tolist(), named=False))
+    return estimator
+
+
+def _class_columns(estimator: Any, outputs: Outputs) -> list[np.ndarray]:
+    """A forest's tree numbers its classes; a tree fitted alone has the labels themselves."""
+    columns = []
+    known = estimator.classes_ if outputs.count > 1 else [estimator.classes_]
+    for own, classes in zip(known, outputs.classes or [], strict=True):
+        if own.tolist() == list(range(len(classes))):
+            columns.append(np.arange(len(classes)))
+        elif set(own.tolist()) <= set(classes.tolist()):
+            columns.append(np.searchsorted(classes, own))
+        else:
+            raise ValueError(f"A tree has the classes {own}, but the ensemble has {classes}.")
+    return columns
+
+
+def pack_sklearn_trees(
+    estimators: Sequence[Any],
+    schema: Schema,
+    outputs: Outputs,
+    needs_float64: bool,
+    features: list[np.ndarray] | None = None,
+) -> PackedForest:
+    shape = Shape(
+        schema.n_features, outputs.count, outputs.n_classes, needs_float64, bool(schema.subsets)
+    )
+    trees = []
+    for number, estimator in enumerate(estimators):
+        if not bridge.is_plain_tree(estimator):
+            raise ValueError(
+                f"Only scikit-learn's own trees can be packed, not {type(estimator).__name__}."
+            )
+        check_is_fitted(estimator)
+        columns = np.arange(schema.n_features) if features is None else features[number]
+        found = (estimator.n_features_in_, estimator.n_outputs_, hasattr(estimator, "classes_"))
+        if found != (len(columns), outputs.count, outputs.classes is not None):
+            raise ValueError(
+                "A tree differs from the ensemble in its features, its outputs or its task."
+            )
+        tree = bridge.from_sklearn_tree(
+            estimator, schema.subset_sizes[columns] if schema.subsets else None
+        )
+        tree = tree._replace(features=columns[np.maximum(tree.features, 0)])
+        if outputs.classes:
+            tree = tree._replace(
+                values=spread_classes(tree.values, _class_columns(estimator, outputs), shape)
+            )
+        trees.append(tree)
+    shared = NO_VALUES
+    if shape.width == 1 and not shape.n_classes:
+        shared = np.unique(
+            np.concatenate([t.values[(t.left < 0) & (t.impurities == 0), 0] for t in trees])
+        )
+    return join_trees([pack_tree(tree, shape, shared) for tree in trees], shape)
+
+
+def check_reads_alike(tree: Any, schema: Schema) -> None:
+    names = list(getattr(tree, "feature_names_in_", []))
+    if names and schema.names and names != schema.names:
+        raise ValueError(f"A tree has the features {names}, but the ensemble has {schema.names}.")
+    levels = {c: [*map(as_level, own)] for c, own in bridge.learnt_levels(tree).items()}
+    if levels != {column: schema.levels[column] for column in schema.subsets}:
+        raise ValueError(
+            "A tree has other categorical levels than the ensemble. To align them, use "
+            "merge_forests or `estimators_ += other.estimators_`."
+        )

@@ -1,0 +1,148 @@
+"""Summing members' predictions for the rows they did not see, and scoring them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skforest_ext.data.targets import Targets
+from skforest_ext.jit.compiler import kernel
+from skforest_ext.jit.pointers import pointer, read_only, skip
+from skforest_ext.scoring import score_predictions
+
+_ALL = slice(None)
+
+
+@kernel
+def _add_member(
+    rows: np.ndarray,
+    values: np.ndarray,
+    centres: np.ndarray,
+    sums: np.ndarray,
+    powers: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """`centres` has no columns for classes, whose squares are summed into one column."""
+    width, n_centred = values.shape[1], centres.shape[1]
+    for i in range(rows.size):
+        row, own = pointer(rows)[i], skip(pointer(values), i * width)
+        pointer(counts)[row] += 1
+        squares = 0.0
+        for column in range(width):
+            pointer(sums)[row * width + column] += own[column]
+            squares += own[column] * own[column]
+        if n_centred == 0:
+            pointer(powers)[row] += squares
+        for column in range(n_centred):
+            error = own[column] - pointer(centres)[row * width + column]
+            pointer(powers)[row * width + column] += error * error
+
+
+@kernel
+def _add_classes(
+    rows: np.ndarray, classes: np.ndarray, sums: np.ndarray, powers: np.ndarray, counts: np.ndarray
+) -> None:
+    for i in range(rows.size):
+        row = pointer(rows)[i]
+        pointer(counts)[row] += 1
+        pointer(sums)[row * sums.shape[1] + pointer(classes)[i]] += 1.0
+        pointer(powers)[row] += 1.0
+
+
+class Tally:
+    """Running sums by row. Members must be added in order, so that sums never vary."""
+
+    def __init__(self, targets: Targets, weights: np.ndarray | None) -> None:
+        self.targets, self.weights = targets, weights
+        n_rows, outputs = len(targets.numbers), targets.outputs
+        self._centres = read_only(targets.numbers[:, :0] if outputs.classes else targets.numbers)
+        self._sums = np.zeros((n_rows, outputs.width))
+        self._squares = np.zeros((n_rows, 1 if outputs.classes else outputs.count))
+        self.counts = np.zeros(n_rows, np.int32)
+
+    def add(self, rows: np.ndarray, values: np.ndarray) -> None:
+        """One member's `(n_rows, width)` values, or the number of each row's certain class."""
+        rows, values = read_only(rows), read_only(values)
+        if values.ndim == 1:
+            _add_classes(rows, values, self._sums, self._squares, self.counts)
+        else:
+            _add_member(rows, values, self._centres, self._sums, self._squares, self.counts)
+
+    def means(self, rows: Any = _ALL) -> np.ndarray:
+        """NaN for a row that was never out of bag."""
+        with np.errstate(invalid="ignore"):
+            return self._sums[rows] / self.counts[rows, None]
+
+    def variances(self, rows: Any = _ALL) -> np.ndarray:
+        """Among each row's members, by output; for classes, summed. NaN under two members."""
+        means, counts = self.means(rows), self.counts[rows, None]
+        if self.targets.outputs.classes:
+            mean_squares = (means**2).sum(axis=1, keepdims=True)
+        else:
+            mean_squares = (means - self._centres[rows]) ** 2
+        with np.errstate(invalid="ignore", divide="ignore"):
+            spread = np.maximum(self._squares[rows] - counts * mean_squares, 0) / (counts - 1)
+        return np.where(counts > 1, spread, np.nan)
+
+    def squared_errors(self) -> tuple[float, float]:
+        """The mean squared (or Brier) error, and the part owed to having finitely many members."""
+        outputs, means = self.targets.outputs, self.means()
+        if outputs.classes:
+            columns = self.targets.numbers.astype(np.intp) + outputs.n_classes * np.arange(
+                outputs.count
+            )
+            means[np.arange(len(means))[:, None], columns] -= 1
+        else:
+            means -= self._centres
+        weights = (self.counts > 1) * (1.0 if self.weights is None else self.weights)
+        rows = np.flatnonzero(weights)
+        if not len(rows):
+            return np.nan, np.nan
+        by_row = (
+            (means[rows] ** 2).sum(axis=1),
+            self.variances(rows).sum(axis=1) / self.counts[rows],
+        )
+        error, owed = np.average(by_row, axis=1, weights=weights[rows])
+        return float(error), float(owed)
+
+    def score(self, scorer: Any) -> Any:
+        """By `scorer`, or if it is None by accuracy or R2, as the estimator's `score` is."""
+        rows, y = np.flatnonzero(self.counts), self.targets.given
+        stored = self.targets.outputs.predictions(self.means())
+        if scorer is not None and len(rows):
+            return score_predictions(scorer, y, stored, rows, self.weights)
+        weights = np.ones(len(rows)) if self.weights is None else self.weights[rows]
+        if not weights.any():
+            return np.nan
+        y, predicted = (part[rows].reshape(len(rows), -1) for part in (y, stored.predicted))
+        if stored.classes is not None:
+            return float(np.average((y == predicted).all(axis=1), weights=weights))
+        return (
+            _r2(y, predicted, weights / weights.max()) if np.count_nonzero(weights) > 1 else np.nan
+        )
+
+
+def _r2(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> float:
+    """As `r2_score`, at any scale of y, and without checks that cost as much as a small fit."""
+    deviations = y - y[0]
+    deviations = deviations - np.average(deviations, axis=0, weights=weights)
+    scales = abs(deviations).max(axis=0)
+    is_constant = scales == 0
+    scales = np.where(is_constant, 1.0, scales)
+    errors, totals = (
+        ((part / scales) ** 2 * weights[:, None]).sum(axis=0)
+        for part in (y - predicted, deviations)
+    )
+    is_exact = np.isclose(y, predicted, rtol=1e-12, atol=0).all(axis=0)
+    return float(
+        np.where(is_constant, is_exact, 1 - errors / np.where(totals > 0, totals, 1)).mean()
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class OutOfBag:
+    """What a fitted model keeps of its out-of-bag predictions."""
+
+    values: np.ndarray
+    counts: np.ndarray
+    score: Any

@@ -1,0 +1,225 @@
+"""A fitted model as plain dicts, lists and arrays, which outlive any release's classes.
+
+docs/stored-models.md describes the format. A change to it needs a new `FORMAT_VERSION` and a
+migration from the old one.
+"""
+
+import itertools
+import zlib
+from typing import Any
+
+import numpy as np
+
+from skforest_ext.data.schema import Schema
+from skforest_ext.data.targets import Outputs
+from skforest_ext.jit.gate import admit, admit_count, require
+from skforest_ext.model.intervals import Calibration
+from skforest_ext.model.members.base import EstimatorMembers, Members, TreeMembers
+from skforest_ext.model.migrations import upgrade
+from skforest_ext.model.model import Bags, Model
+from skforest_ext.model.oob import OutOfBag
+from skforest_ext.sampling.sampler import Sampler
+from skforest_ext.trees.native.parameters import tree_from_state, tree_to_state
+from skforest_ext.trees.packed.codec import expand, forest_from_state, forest_to_state, squeeze
+from skforest_ext.trees.packed.forest import PackedForest, Shape, join_trees
+
+FORMAT_VERSION = 2
+_OOB_ARRAYS = ("values", "counts")
+_CALIBRATION_ARRAYS = ("coefficients", "scaled_residuals", "weights")
+
+
+def _checksum(part: Any, total: int = 0) -> int:
+    if isinstance(part, dict):
+        return _checksum([[key, part[key]] for key in sorted(part)], total)
+    if isinstance(part, list):
+        total = zlib.crc32(b"[", total)
+        for item in part:
+            total = _checksum(item, total)
+        return total
+    if isinstance(part, np.ndarray):
+        total = zlib.crc32(f"{part.dtype.str}{part.shape}".encode(), total)
+        return zlib.crc32(part.ravel().view(np.uint8).data, total)
+    return zlib.crc32(ascii(part).encode(), total)
+
+
+def _squeezed(array: np.ndarray | None) -> Any:
+    return None if array is None else squeeze(array)
+
+
+def _expanded(stored: Any) -> Any:
+    return None if stored is None else expand(stored)
+
+
+def _bags_to_state(bags: Bags) -> dict[str, Any]:
+    sampler = bags.sampler
+    return {
+        "row_units": squeeze(sampler.row_units),
+        "unit_weights": _squeezed(sampler.unit_weights),
+        "sizes": [sampler.n_units, sampler.n_draws],
+        "replace": bool(sampler.replace),
+        "seeds": bags.seeds,
+        "weights": _squeezed(bags.weights),
+        "is_grouped": bags.is_grouped,
+        "fingerprints": [bags.fingerprint, bags.bag_fingerprint],
+    }
+
+
+def _bags_from_state(state: dict[str, Any]) -> Bags:
+    (n_units, n_draws), unit_weights = state["sizes"], _expanded(state["unit_weights"])
+    sampler = Sampler(
+        expand(state["row_units"]), n_units, unit_weights, n_draws, bool(state["replace"])
+    )
+    fingerprint, bag_fingerprint = state["fingerprints"]
+    return Bags(
+        sampler,
+        expand(state["seeds"]),
+        _expanded(state["weights"]),
+        state["is_grouped"],
+        fingerprint,
+        bag_fingerprint,
+    )
+
+
+def _calibration_to_state(calibration: Calibration) -> dict[str, Any]:
+    forest = calibration.noise_forest
+    return {name: squeeze(getattr(calibration, name)) for name in _CALIBRATION_ARRAYS} | {
+        "noise_forest": None if forest is None else forest_to_state(forest),
+        "n_effective": calibration.n_effective,
+    }
+
+
+def _calibration_from_state(
+    state: dict[str, Any], schema: Schema, outputs: Outputs, needs_float64: bool
+) -> Calibration:
+    forest = state["noise_forest"]
+    if forest is not None:
+        forest = _read_forest(forest, schema, outputs)
+        if needs_float64 and not forest.shape.needs_float64:  # as format 1 could have it
+            forest = join_trees(forest, forest.shape._replace(needs_float64=True))
+    arrays = {name: expand(state[name]) for name in _CALIBRATION_ARRAYS}
+    return Calibration(forest, n_effective=state["n_effective"], **arrays)
+
+
+def _read_forest(state: dict[str, Any], schema: Schema, outputs: Outputs) -> PackedForest:
+    shape = Shape(schema.n_features, outputs.count, outputs.n_classes, False, bool(schema.subsets))
+    forest = forest_from_state(state, shape, schema.subset_sizes)
+    for shares in outputs.shares(forest.own_values) if outputs.classes else []:
+        admit(shares, "class shares", np.float64, (None, None), (0, 1 + 1e-9))
+        require(np.all(abs(shares.sum(axis=1) - 1) < 1e-9), "class shares")
+    return forest
+
+
+def _labels_to_state(labels: np.ndarray) -> Any:
+    if labels.dtype != object:
+        return labels
+    return [label.item() if isinstance(label, np.generic) else label for label in labels.tolist()]
+
+
+def _templates_to_state(templates: list[Any]) -> list[Any]:
+    """Each run of members that share one, as the template and their number."""
+    runs = ([*run] for _, run in itertools.groupby(templates, id))
+    return [[tree_to_state(run[0]), len(run)] for run in runs]
+
+
+def model_to_state(model: Model) -> dict[str, Any]:
+    schema, members, classes = model.schema, model.members, model.outputs.classes
+    are_trees = isinstance(members, TreeMembers)
+    checked = {
+        "n_features": schema.n_features,
+        "names": schema.names,
+        "kinds": [
+            [column, kind, schema.levels.get(column)] for column, kind in schema.kinds.items()
+        ],
+        "subsets": schema.subsets,
+        "orders": [[column, order] for column, order in schema.orders.items()],
+        "blanks": schema.blanks,
+        "n_outputs": model.outputs.count,
+        "classes": classes and [_labels_to_state(labels) for labels in classes],
+        "forest": forest_to_state(members.fitted) if isinstance(members, TreeMembers) else None,
+        "features": members.features,
+        "engine": model.engine,
+        "hard": model.hard,
+        "needs_float64": model.needs_float64,
+        "trends": model.trends,
+        "n_copies": model.n_copies,
+        "bags": model.bags and _bags_to_state(model.bags),
+        "oob": model.oob and {name: _squeezed(getattr(model.oob, name)) for name in _OOB_ARRAYS},
+        "why_no_oob": model.why_no_oob,
+        "calibration": model.calibration and _calibration_to_state(model.calibration),
+    }
+    return {
+        "format": FORMAT_VERSION,
+        "checked": checked,
+        "checksum": _checksum(checked),
+        # The user's own objects, which only their own classes can vouch for.
+        "template": tree_to_state(members.template) if are_trees else members.template,
+        "estimators": None if are_trees else members.fitted,
+        "templates": _templates_to_state(getattr(members, "templates", [])),
+        "oob_score": model.oob and model.oob.score,
+        "oob_scoring": model.oob_scoring,
+    }
+
+
+def _read_model(state: dict[str, Any]) -> Model:
+    parts = state["checked"]
+    schema = Schema(
+        parts["n_features"],
+        parts["names"],
+        {column: kind for column, kind, _ in parts["kinds"]},
+        {column: levels for column, _, levels in parts["kinds"] if levels is not None},
+        parts["subsets"],
+        dict(parts["orders"]),
+        parts["blanks"],
+    )
+    classes = parts["classes"] and [
+        np.array(labels, object if isinstance(labels, list) else None)
+        for labels in parts["classes"]
+    ]
+    outputs, trends = Outputs(parts["n_outputs"], classes), _expanded(parts["trends"])
+    features = parts["features"] and [expand(own) for own in parts["features"]]
+    members: Members
+    if parts["forest"] is None:
+        members = EstimatorMembers(state["template"], features, state["estimators"], outputs)
+    else:
+        forest = _read_forest(parts["forest"], schema, outputs)
+        require(forest.shape.needs_float64 == parts["needs_float64"], "trees' shapes")
+        counts = [
+            admit_count(count, "templates", 1, len(forest)) for _, count in state["templates"]
+        ]
+        require(sum(counts) == len(forest), "templates")
+        runs = ([tree_from_state(own)] * count for own, count in state["templates"])
+        templates = [*itertools.chain(*runs)]
+        members = TreeMembers(tree_from_state(state["template"]), features, forest, templates)
+    oob = parts["oob"] and OutOfBag(
+        score=state["oob_score"], **{name: _expanded(parts["oob"][name]) for name in _OOB_ARRAYS}
+    )
+    return Model(
+        schema,
+        outputs,
+        members,
+        parts["engine"],
+        bool(parts["hard"]),
+        bool(parts["needs_float64"]),
+        trends,
+        parts["n_copies"],
+        parts["bags"] and _bags_from_state(parts["bags"]),
+        oob,
+        state["oob_scoring"],
+        parts["why_no_oob"],
+        parts["calibration"]
+        and _calibration_from_state(parts["calibration"], schema, outputs, parts["needs_float64"]),
+    )
+
+
+def model_from_state(state: Any) -> Model:
+    try:
+        if admit_count(state["format"], "format numbers", 1, 2**31) <= FORMAT_VERSION:
+            if _checksum(state["checked"]) != state["checksum"]:
+                raise ValueError("Its checksum does not match.")
+            return _read_model(upgrade(state))
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        raise ValueError(f"The stored model is damaged: {error}") from error
+    raise ValueError(
+        f"The stored model has format {state['format']}, but this skforest_ext reads up to "
+        f"{FORMAT_VERSION}. Upgrade skforest_ext to load it."
+    )

@@ -1,0 +1,292 @@
+"""The out-of-fold table: one row per prediction, checked when it is built."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skforest_ext.checks import (
+    check_groups,
+    check_labels,
+    check_weights,
+    number_labels,
+    restore_integers,
+    some,
+)
+from skforest_ext.model_selection.metrics import Metric, read_metrics
+from skforest_ext.model_selection.summary import CVSummary
+from skforest_ext.model_selection.table.averages import ScoredRows, summarize_rows
+from skforest_ext.model_selection.table.checks import (
+    check_predicted_classes,
+    check_scores,
+    check_targets,
+    rows_that_differ,
+    single_version,
+)
+from skforest_ext.model_selection.table.frames import read_frame, score_columns, target_columns
+from skforest_ext.model_selection.table.ids import Ids
+from skforest_ext.results import Result, make_frame
+from skforest_ext.scoring import Predictions
+
+_MAX_POINTS = 5000
+# Whole-number predictions with more values than this are plotted as amounts, not as classes.
+_MAX_PLOTTED_CLASSES = 20
+
+
+class Origin(NamedTuple):
+    """What only the maker of a table knows."""
+
+    ids: np.ndarray
+    splits: list[tuple[np.ndarray, np.ndarray]]
+    rows: np.ndarray
+    n_failed: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Coverage(Result):
+    """The ids that were validated `never`, `once`, or `repeated` times."""
+
+    never: np.ndarray
+    once: np.ndarray
+    repeated: np.ndarray
+
+    def _title(self) -> str:
+        return "How often the rows were validated"
+
+    def _columns(self) -> dict[str, Any]:
+        return {"validated": list(vars(self)), "rows": [len(ids) for ids in vars(self).values()]}
+
+    def _draw(self, ax: Any, **options: Any) -> None:
+        ax.bar_label(ax.bar(*self._columns().values(), **options), fmt="{:,.0f}")
+        ax.set(xlabel="validated", ylabel="rows")
+
+
+class OOFTable(Result):
+    """Out-of-fold predictions, a row each.
+
+    Repeated (id, fold) keys and mixed versions are refused.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_predictions,) or (n_predictions, n_outputs)
+        The truth, and what a model that did not train on the row predicted.
+    fold : array-like of shape (n_predictions,)
+        Each prediction's fold.
+    ids : array-like of shape (n_predictions,), default=None
+        The id of each prediction's row. The default is its position.
+    groups, sample_weight : array-like of shape (n_predictions,), default=None
+        The group and the weight of each prediction's row.
+    version : str or array-like, default=None
+        The name of the procedure that made the predictions.
+    proba, decision : array-like, default=None
+        What `predict_proba` and `decision_function` returned.
+    classes : array-like, default=None
+        The classes of their columns. The default is the sorted labels of `y_true`.
+
+    Examples
+    --------
+    >>> from skforest_ext import OOFTable
+    >>> OOFTable([10, 20, 30], [11, 19, 40], fold=[0, 0, 1]).summarize("mae")
+    2 folds, 3 predictions, unweighted
+    metric  fold_mean  pooled  fold_std  worst  worst_fold
+    mae           5.5       4       4.5     10           1
+    """
+
+    def __init__(
+        self,
+        y_true: Any,
+        y_pred: Any,
+        fold: Any,
+        ids: Any = None,
+        groups: Any = None,
+        sample_weight: Any = None,
+        version: Any = None,
+        *,
+        proba: Any = None,
+        decision: Any = None,
+        classes: Any = None,
+    ) -> None:
+        self.y_true, self.y_pred = (
+            check_targets(y_true, "y_true"),
+            check_targets(y_pred, "y_pred"),
+        )
+        if self.y_true.shape != self.y_pred.shape:
+            raise ValueError(
+                f"y_true has shape {self.y_true.shape}, but y_pred has {self.y_pred.shape}."
+            )
+        n_rows = len(self.y_true)
+        self.fold = restore_integers(check_labels(fold, n_rows, "fold"))
+        self._ids = Ids(np.arange(n_rows) if ids is None else ids, n_rows)
+        self.ids = self._ids.values
+        self.groups = None if groups is None else restore_integers(check_groups(groups, n_rows))
+        self.sample_weight, self.version = (
+            check_weights(sample_weight, n_rows),
+            single_version(version),
+        )
+        self.proba: Any = None
+        self.decision: Any = None
+        self.classes: Any = None
+        self._read_scores(proba, decision, classes)
+        self._folds = number_labels(self.fold, "fold")
+        self._origin: Origin | None = None
+        self._check_keys()
+
+    def _read_scores(self, proba: Any, decision: Any, classes: Any) -> None:
+        if self.y_true.ndim == 2 and proba is not None:
+            pairs = zip(proba, classes or map(np.unique, self.y_true.T), strict=True)
+            checked = [check_scores(shares, labels, len(self), "proba") for shares, labels in pairs]
+            self.proba, self.classes = map(list, zip(*checked, strict=True))
+            return
+        for name, scores in (("proba", proba), ("decision", decision)):
+            if scores is not None:
+                labels = np.unique(self.y_true) if classes is None else classes
+                scores, self.classes = check_scores(scores, labels, len(self), name)
+                check_predicted_classes(self.y_pred, self.classes)
+                setattr(self, name, scores)
+
+    def _check_keys(self) -> None:
+        if len(self._ids.counts) == len(self):
+            return
+        _, numbers = number_labels(
+            self._ids.numbered[1] * len(self._folds[0]) + self._folds[1], "keys"
+        )
+        rows = np.flatnonzero(np.bincount(numbers)[numbers] > 1)
+        if len(rows):
+            keys = dict.fromkeys(
+                zip(self.ids[rows].tolist(), self.fold[rows].tolist(), strict=True)
+            )
+            raise ValueError(
+                f"These (id, fold) keys are repeated: {some(np.fromiter(keys, object))}."
+            )
+
+    def __len__(self) -> int:
+        return len(self.y_true)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The constructor's arguments: the keys of text ids hold in one process only."""
+        names = (
+            "y_true",
+            "y_pred",
+            "fold",
+            "ids",
+            "groups",
+            "sample_weight",
+            "version",
+            "proba",
+            "decision",
+            "classes",
+        )
+        return {
+            "arguments": {name: getattr(self, name) for name in names},
+            "origin": self._origin and tuple(self._origin),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        OOFTable.__init__(self, **state["arguments"])
+        self._origin = state["origin"] and Origin(*state["origin"])
+
+    @classmethod
+    def from_frame(cls, frame: Any) -> "OOFTable":
+        """Read a pandas or polars frame with the columns of `to_frame`, in any order or case."""
+        return cls(**read_frame(frame))
+
+    @property
+    def coverage(self) -> Coverage:
+        """Which ids were validated how often. A table from elsewhere knows of none left out."""
+        if self._origin is not None:
+            ids, counts = (
+                self._origin.ids,
+                np.bincount(self._origin.rows, minlength=len(self._origin.ids)),
+            )
+        else:
+            numbers = self._ids.numbered[1]
+            firsts = np.sort(np.unique(numbers, return_index=True)[1])
+            ids, counts = self.ids[firsts], self._ids.counts[numbers[firsts]]
+        return Coverage(ids[counts == 0], ids[counts == 1], ids[counts > 1])
+
+    def manifest(self, backend: str | None = None) -> Any:
+        """A frame of who trained and who was tested: `fold`, `id`, and `role` "train" or "test"."""
+        if self._origin is None:
+            raise ValueError(
+                "Only a table from cross_validate_oof or OOFScorer.table knows its training rows."
+            )
+        parts = [rows for split in self._origin.splits for rows in split]
+        places = np.repeat(np.arange(len(parts)), [*map(len, parts)])
+        columns = {"fold": places // 2, "id": self._origin.ids[np.concatenate(parts)]}
+        return make_frame(
+            columns | {"role": np.array(["train", "test"], object)[places % 2]}, backend
+        )
+
+    def check(self, ids: Any, y: Any) -> None:
+        """Raise a `ValueError` that names the ids whose `y_true` is not the source's `y`."""
+        y = check_targets(y, "y")
+        if y.shape[1:] != self.y_true.shape[1:]:
+            raise ValueError(f"y has shape {y.shape}, but y_true has {self.y_true.shape}.")
+        truth = y[self._ids.rows_in(Ids(ids, len(y)))]
+        rows = rows_that_differ(self.y_true, truth)
+        if len(rows):
+            raise ValueError(
+                f"y_true differs from the source for the ids {some(self.ids[rows])}: the first has "
+                f"{some(self.y_true[rows[:1]])} here and {some(truth[rows[:1]])} there. "
+                "Were the predictions joined by position, or the labels respelt?"
+            )
+
+    def summarize(self, metrics: Any = "mae", by: str = "fold") -> CVSummary:
+        """Both averages of `metrics`, as `OOFScorer` takes them.
+
+        With `by="group"`, groups take the place of folds, so `fold_mean` weighs them equally.
+        """
+        return self._summarize(read_metrics(metrics), by)
+
+    def _summarize(self, metrics: list[Metric], by: str) -> CVSummary:
+        if by not in ("fold", "group") or (by == "group" and self.groups is None):
+            raise ValueError(
+                f'by must be "fold" or, in a table that has groups, "group"; not {by!r}.'
+            )
+        labels, numbers = (
+            self._folds
+            if by == "fold" or self.groups is None
+            else number_labels(self.groups, "groups")
+        )
+        weights, shared = self.sample_weight, None
+        if len(self._ids.counts) < len(self):
+            shared = (1.0 if weights is None else weights) / self._ids.counts[self._ids.numbered[1]]
+        stored = Predictions(self.y_pred, self.classes, self.proba, self.decision)
+        scored = ScoredRows(self.y_true, stored, weights, shared, numbers)
+        return summarize_rows(
+            metrics, scored, labels, self._origin.n_failed if self._origin else 0, by
+        )
+
+    def _title(self) -> str:
+        version = "" if self.version is None else f", version {self.version!r}"
+        n_rows, n_folds = len(self._ids.counts), len(self._folds[0])
+        return f"{len(self):,} predictions of {n_rows:,} rows in {n_folds} folds{version}"
+
+    def _columns(self) -> dict[str, Any]:
+        optional = {
+            "group": self.groups,
+            "weight": self.sample_weight,
+            "version": None if self.version is None else [self.version] * len(self),
+        }
+        return (
+            {"id": self.ids, "fold": self.fold}
+            | target_columns(self.y_true, self.y_pred)
+            | score_columns(self.classes, self.proba, self.decision)
+            | {name: values for name, values in optional.items() if values is not None}
+        )
+
+    def _draw(self, ax: Any, **options: Any) -> None:
+        """Predictions against the truth; for classes, each fold's accuracy."""
+        kind = self.y_pred.dtype.kind
+        is_amount = kind == "f" or (
+            kind in "iu"
+            and (
+                self.y_true.dtype.kind == "f" or len(np.unique(self.y_true)) > _MAX_PLOTTED_CLASSES
+            )
+        )
+        if self.classes is not None or not is_amount:
+            return self.summarize("accuracy")._draw(ax, **options)
+        shown = slice(None, None, -(-len(self) // _MAX_POINTS))
+        ax.plot(self.y_true[shown], self.y_pred[shown], ".", **{"alpha": 0.4} | options)
+        ax.axline((self.y_true.mean(),) * 2, slope=1, color="0.3", linewidth=1)
+        ax.set(xlabel="truth", ylabel="out-of-fold prediction")

@@ -1,0 +1,1 @@
+"""Which rows each member gets."""

@@ -1,0 +1,44 @@
+"""Gini impurity: the squared error of one-hot classes, with that criterion's gain and bound."""
+
+from typing import Any
+
+from skforest_ext.jit.compiler import inline
+from skforest_ext.jit.lanes import filled_like, maximum
+from skforest_ext.jit.pointers import Pointer
+from skforest_ext.trees.criteria.base import Node
+from skforest_ext.trees.criteria.classes import ClassCriterion
+from skforest_ext.trees.criteria.squared_error import least_weight_product, weight_product
+
+
+class Gini(ClassCriterion):
+    names = ("gini",)
+
+    @inline
+    def impurity_of(self, share: float) -> float:
+        return share * (1 - share)
+
+    @inline
+    def gain(self, node: Node, left: Pointer, total: Pointer, left_weight: Any) -> Any:
+        squares, share = filled_like(left_weight, 0.0), left_weight * (1.0 / node.rows.weight)
+        for channel in range(node.n_target_channels):
+            residual = left[channel] - total[channel] * share
+            squares += residual * residual
+        return squares * node.rows.weight / weight_product(node, left_weight)
+
+    @inline
+    def bound(
+        self, node: Node, before: Pointer, after: Pointer, total: Pointer, start: Any, end: Any
+    ) -> Any:
+        squares = filled_like(start, 0.0)
+        for channel in range(node.n_target_channels):
+            share = total[channel] * (1.0 / node.rows.weight)
+            inside = after[channel] - before[channel]
+            reach = maximum(
+                after[channel] - share * (start + inside), share * (end - inside) - before[channel]
+            )
+            squares += reach * reach
+        return squares * node.rows.weight / least_weight_product(node, start, end)
+
+    @inline
+    def decrease(self, node: Node, gain: float, total: Pointer) -> float:
+        return gain

@@ -1,0 +1,131 @@
+"""The grower's scratch memory, stage by stage. Each thread has its own."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skforest_ext.jit.lanes import LANES, aligned_empty
+from skforest_ext.trees.criteria.base import Entries, GrownCriterion
+
+# Nodes up to this size are ordered outright; larger ones are binned by rank.
+SMALL_NODE = 40
+MAX_CELLS = 1024
+# Rows binned at a time, so that their cell numbers stay in the first-level cache.
+BLOCK_ROWS = 256
+RADIX_BITS = 8
+
+
+class Partition(NamedTuple):
+    """A node's rows lie side by side. Splitting it moves them to the other of two copies."""
+
+    capacity: int
+    numbers: np.ndarray
+    weights: np.ndarray
+    targets: np.ndarray
+    destinations: np.ndarray
+    stack: np.ndarray  # the nodes that are yet to be split
+
+
+class Batch(NamedTuple):
+    """Up to eight features are searched at once, one per lane."""
+
+    undrawn: np.ndarray  # the tree's features; those that a node has drawn come first
+    constant_until: np.ndarray  # the end of the node in which a feature was found constant
+    ranks: np.ndarray  # two copies: one keeps those of the best split
+    features: np.ndarray
+    offsets: np.ndarray
+    masks: np.ndarray
+    missing_ranks: np.ndarray
+    lowest: np.ndarray
+    highest: np.ndarray
+
+
+class Histogram(NamedTuple):
+    room: int  # cells times channels
+    sums: np.ndarray
+    cells: np.ndarray
+    open_lanes: np.ndarray
+    open_rows: np.ndarray
+    left: np.ndarray
+    total: np.ndarray
+
+
+class Sorting(NamedTuple):
+    spare: np.ndarray
+    counts: np.ndarray
+
+
+class LevelOrder(NamedTuple):
+    """Ordering a categorical feature's levels."""
+
+    present: np.ndarray
+    weights: np.ndarray
+    scores: np.ndarray
+    places: np.ndarray
+    is_listed: np.ndarray
+    direction: np.ndarray
+
+
+class Buffers(NamedTuple):
+    partition: Partition
+    entries: Entries
+    batch: Batch
+    histogram: Histogram
+    sorting: Sorting
+    levels: LevelOrder
+    has_levels: bool
+
+
+def allocate_buffers(
+    criterion: GrownCriterion, capacity: int, n_features: int, n_levels: int
+) -> Buffers:
+    """For trees of up to `capacity` rows."""
+
+    def ints(size: int) -> np.ndarray:
+        return aligned_empty(size, np.int32)
+
+    def floats(size: int) -> np.ndarray:
+        return np.zeros(size)
+
+    def words(size: int) -> np.ndarray:
+        return np.empty(size, np.int64)
+
+    n_channels, n_entries = criterion.count_channels() + 1, (2 + criterion.n_outputs) * capacity
+    room = max((SMALL_NODE + 2) * n_channels, min(capacity + 2, MAX_CELLS + 2) * 8)
+    n_levels, both = n_levels + 2, 2 * capacity
+    return Buffers(
+        Partition(
+            capacity,
+            ints(both),
+            floats(both),
+            floats(both * criterion.n_outputs),
+            ints(capacity),
+            ints(4 * capacity + 4),
+        ),
+        Entries(ints(n_entries), floats(n_entries), ints(n_channels), ints(n_channels)),
+        Batch(
+            ints(n_features),
+            ints(n_features),
+            ints(both * LANES),
+            *ints(6 * LANES).reshape(6, LANES),
+        ),
+        Histogram(
+            room,
+            aligned_empty(room * LANES, np.float64),
+            ints(BLOCK_ROWS * LANES),
+            np.empty(MAX_CELLS, np.uint8),
+            words(capacity + 1),
+            floats(n_channels),
+            floats(n_channels),
+        ),
+        Sorting(words(capacity + 1), ints(2**RADIX_BITS)),
+        LevelOrder(
+            words(n_levels),
+            floats(n_levels),
+            floats(n_levels),
+            ints(n_levels),
+            ints(n_levels),
+            floats(n_channels),
+        ),
+        n_levels > 2,
+    )

@@ -1,0 +1,209 @@
+"""The best cut of up to eight features in one node: exact, at the cost of a histogram.
+
+Each row has a rank per lane, and a cut sends the ranks up to it to the left. Rows are summed
+into cells of neighbouring ranks and the edges between cells are scored. In a small node each
+distinct rank has its own cell, and that is all. In a large one a cell spans many ranks, so the
+few cells whose bound beats the best edge are opened, and their rows scored one by one:
+
+    ranks      0-3    4-7    8-11   12-15
+    edge gain     2      9      4
+    bound      3      11     8      5       only 4-7 can hold a gain above 9
+
+The histogram is indexed [cell + 1][channel][lane], and holds running sums.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64
+
+from skforest_ext.jit.compiler import inline
+from skforest_ext.jit.lanes import (
+    LANES,
+    Lanes,
+    add_at,
+    as_lanes,
+    filled_like,
+    lane_bits,
+    lane_numbers,
+    lane_of,
+    largest_lane,
+    lowest_bit,
+    maximum,
+    where,
+)
+from skforest_ext.jit.pointers import Pointer, skip
+from skforest_ext.trees.criteria.base import NO_GAIN, Node
+from skforest_ext.trees.criteria.limits import gain_bound, split_gain
+from skforest_ext.trees.grower.buffers import BLOCK_ROWS, MAX_CELLS, SMALL_NODE, Buffers
+from skforest_ext.trees.grower.sorting import LOW_HALF, sort_words
+
+_CELLS_PER_ROOT = 7.0
+
+
+class Cut(NamedTuple):
+    gain: float
+    lane: int  # -1 if nothing beat the gain that the search was given
+    rank: int
+
+
+@inline
+def _shifts_to_fit(work: Buffers, node: Node, spans: Lanes) -> Lanes:
+    """By how many bits to shorten each lane's ranks to get its cell numbers.
+
+    Scoring costs in proportion to cells, and opening to rows per cell, hence the root.
+    """
+    n_cells = int64(_CELLS_PER_ROOT * np.sqrt(node.rows.size))
+    n_cells = min(n_cells, MAX_CELLS, work.histogram.room // node.n_channels - 1)
+    shifts = filled_like(spans, 0)
+    for step in (16, 8, 4, 2, 1):
+        shifts = where(spans >> (shifts + (step - 1)) >= n_cells, shifts + step, shifts)
+    return shifts
+
+
+@inline
+def _count_lower_ranks(ranks: Pointer, size: int, cells: Pointer) -> Lanes:
+    """Give each row the number of lower ranks as its cell; return the last cell."""
+    last = filled_like(ranks[0], 0)
+    for i in range(size):
+        rank, n_lower = ranks[i], filled_like(last, 0)
+        for other in range(size):
+            n_lower -= where(ranks[other] < rank, -1, 0)
+        cells[i] = n_lower
+        last = maximum(last, n_lower)
+    return last
+
+
+@inline
+def _add_rows(work: Buffers, node: Node, first: int, n_rows: int, n_lanes: int) -> None:
+    """Add rows to the histogram, given their cells in `work.histogram.cells`."""
+    cells = as_lanes(work.histogram.cells)
+    for i in range(n_rows):
+        cells[i] = (cells[i] + 1) * (node.n_channels * LANES) + lane_numbers()
+    for entry in range(node.n_entries):
+        channels = skip(work.entries.channels, entry * node.rows.stride + first)
+        amounts = skip(work.entries.amounts, entry * node.rows.stride + first)
+        for i in range(n_rows):
+            sums = skip(work.histogram.sums, channels[i] * LANES)
+            add_at(sums, skip(work.histogram.cells, i * LANES), amounts[i], n_lanes)
+
+
+@inline
+def _best_edges(work: Buffers, node: Node, n_cells: int, last_cells: Lanes) -> tuple[Lanes, Lanes]:
+    """Turn the histogram into running sums. Per lane: the best gain, and the cell it follows."""
+    sums, width = as_lanes(work.histogram.sums), node.n_channels
+    for channel in range(width):
+        running = sums[channel]
+        for cell in range(1, n_cells + 1):
+            running += sums[cell * width + channel]
+            sums[cell * width + channel] = running
+    total = skip(sums, n_cells * width)
+    best_gains, best_cells = filled_like(sums[0], NO_GAIN), filled_like(sums[0], 0.0)
+    for cell in range(n_cells - 1):
+        gains = split_gain(node, skip(sums, (cell + 1) * width), total)
+        better = (gains > best_gains) & (last_cells > np.float64(cell))
+        best_gains = where(better, gains, best_gains)
+        best_cells = where(better, np.float64(cell), best_cells)
+    return best_gains, best_cells
+
+
+@inline
+def _mark_open_cells(work: Buffers, node: Node, n_cells: int, lanes: int, to_beat: float) -> int:
+    """Note in which of `lanes` each cell may hide a better cut; return those with any."""
+    sums, width = as_lanes(work.histogram.sums), node.n_channels
+    total, any_open = skip(sums, n_cells * width), 0
+    for cell in range(n_cells):
+        bounds = gain_bound(node, skip(sums, cell * width), skip(sums, (cell + 1) * width), total)
+        work.histogram.open_lanes[cell] = lane_bits(bounds > to_beat) & lanes
+        any_open |= work.histogram.open_lanes[cell]
+    return any_open
+
+
+@inline
+def _copy_cell(work: Buffers, node: Node, cell: int, lane: int, out: Pointer) -> None:
+    for channel in range(node.n_channels):
+        out[channel] = work.histogram.sums[(cell * node.n_channels + channel) * LANES + lane]
+
+
+@inline
+def _search_open_cells(
+    work: Buffers, node: Node, ranks: Pointer, lane: int, shift: int, best: Cut
+) -> Cut:
+    lowest, n_picked = int64(work.batch.lowest[lane]), 0
+    for i in range(node.rows.size):
+        rank = ranks[i * LANES + lane] - lowest
+        work.histogram.open_rows[n_picked] = rank << 32 | i
+        n_picked += (work.histogram.open_lanes[rank >> shift] >> lane) & 1
+    span = work.batch.highest[lane] - lowest
+    picked = sort_words(work.histogram.open_rows, n_picked, span, work.sorting)
+
+    current_cell = -1
+    for place in range(n_picked - 1):
+        rank, i, next_rank = picked[place] >> 32, picked[place] & LOW_HALF, picked[place + 1] >> 32
+        if rank >> shift != current_cell:
+            current_cell = rank >> shift
+            _copy_cell(work, node, current_cell, lane, work.histogram.left)
+        for entry in range(node.n_entries):
+            at = entry * node.rows.stride + i
+            work.histogram.left[work.entries.channels[at]] += work.entries.amounts[at]
+        if next_rank != rank:
+            gain = split_gain(node, work.histogram.left, work.histogram.total)
+            if gain > best.gain:
+                best = Cut(gain, lane, rank + lowest)
+    return best
+
+
+@inline
+def best_cut(
+    work: Buffers, node: Node, ranks: Pointer, n_lanes: int, lanes: int, to_beat: float
+) -> Cut:
+    """The best cut in the lanes whose bits are set in `lanes`, all below `n_lanes`.
+
+    Leaves the node's sums by channel in `work.histogram.total`.
+    """
+    rank_lanes, cells = as_lanes(ranks), as_lanes(work.histogram.cells)
+    lowest = as_lanes(work.batch.lowest)[0]
+    spans = as_lanes(work.batch.highest)[0] - lowest
+    is_small = node.rows.size <= SMALL_NODE
+    by_order = is_small and lane_bits(spans >= node.rows.size) != 0
+    shifts = filled_like(spans, 0) if is_small else _shifts_to_fit(work, node, spans)
+    last_cells = (
+        _count_lower_ranks(rank_lanes, node.rows.size, cells) if by_order else spans >> shifts
+    )
+    n_cells = node.rows.size if by_order else largest_lane(last_cells) + 1
+
+    sums = as_lanes(work.histogram.sums)
+    for i in range((n_cells + 1) * node.n_channels):
+        sums[i] = filled_like(sums[0], 0.0)
+    for first in range(0, node.rows.size, BLOCK_ROWS):
+        n_rows = min(BLOCK_ROWS, node.rows.size - first)
+        if not by_order:
+            for i in range(n_rows):
+                cells[i] = (rank_lanes[first + i] - lowest) >> shifts
+        _add_rows(work, node, first, n_rows, n_lanes)
+
+    gains, edges = _best_edges(work, node, n_cells, last_cells)
+    _copy_cell(work, node, n_cells, 0, work.histogram.total)
+    gains = where((lanes >> lane_numbers()) & 1 == 1, gains, NO_GAIN)
+    gain, winner, rank = to_beat, -1, 0
+    if largest_lane(gains) > to_beat:
+        gain = largest_lane(gains)
+        winner = lowest_bit(lane_bits(gains == gain))
+        edge = int64(lane_of(edges, winner))
+        if by_order:
+            end = (edge + 2) * node.n_channels * LANES
+            for i in range(node.rows.size):
+                is_left = work.histogram.cells[i * LANES + winner] < end
+                rank = max(rank, where(is_left, ranks[i * LANES + winner], 0))
+        else:
+            rank = work.batch.lowest[winner] + ((edge + 1) << lane_of(shifts, winner)) - 1
+    best = Cut(gain, winner, rank)
+
+    coarse_lanes = lane_bits(shifts > 0) & lanes
+    if coarse_lanes:
+        open_lanes = _mark_open_cells(work, node, n_cells, coarse_lanes, gain)
+        while open_lanes:
+            lane = lowest_bit(open_lanes)
+            open_lanes &= open_lanes - 1
+            best = _search_open_cells(work, node, ranks, lane, int64(lane_of(shifts, lane)), best)
+    return best

@@ -1,0 +1,175 @@
+"""The best split of a node: which features are tried, and where missing values go."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64
+
+from skforest_ext.jit.compiler import inline
+from skforest_ext.jit.lanes import (
+    LANES,
+    as_lanes,
+    filled_like,
+    gather,
+    lane_bits,
+    lane_numbers,
+    lowest_bit,
+    maximum,
+    minimum,
+    where,
+)
+from skforest_ext.jit.pointers import AHEAD, Pointer, prefetch, skip
+from skforest_ext.jit.stream import draw_next
+from skforest_ext.trees.criteria.base import NO_GAIN, Node
+from skforest_ext.trees.grower.buffers import Buffers
+from skforest_ext.trees.grower.histogram import Cut, best_cut
+from skforest_ext.trees.grower.ranks import RankTable
+from skforest_ext.trees.grower.subsets import order_levels
+
+NONE_MISSING, SENT_LEFT, SENT_RIGHT = range(3)
+_CACHE_LINE = 64
+
+
+class Features(NamedTuple):
+    """The features that a tree may split on; `work.batch.undrawn` lists them."""
+
+    n_listed: int
+    per_split: int
+    is_categorical: Pointer
+    seed: int
+
+
+class Split(NamedTuple):
+    gain: float
+    feature: int  # -1 if the node cannot be split
+    ranks_at: int  # row i goes left if work.batch.ranks[ranks_at + i * LANES] <= rank
+    rank: int
+    missing: int
+
+
+@inline
+def _prefetch_ranks(table: RankTable, work: Buffers, row: int) -> None:
+    line = skip(table.packed, row * table.row_bytes)
+    if table.row_bytes <= 3 * _CACHE_LINE:
+        prefetch(line)
+        prefetch(skip(line, table.row_bytes >> 1))
+        prefetch(skip(line, table.row_bytes - 1))
+    else:
+        for lane in range(LANES):
+            prefetch(skip(line, work.batch.offsets[lane]))
+
+
+@inline
+def _load_ranks(table: RankTable, work: Buffers, node: Node, ranks: Pointer, n_lanes: int) -> None:
+    """Read the ranks of the batch's features, and their range. Idle lanes get 0."""
+    in_use = lane_numbers() < n_lanes
+    as_lanes(work.batch.offsets)[0] = where(in_use, as_lanes(work.batch.offsets)[0], 0)
+    masks = where(in_use, as_lanes(work.batch.masks)[0], 0)
+    missing_ranks = where(in_use, as_lanes(work.batch.missing_ranks)[0], 0)
+    lowest, highest = filled_like(masks, 2**31 - 1), filled_like(masks, 0)
+    for i in range(node.rows.size):
+        if i + AHEAD < node.rows.size:
+            _prefetch_ranks(table, work, node.rows.numbers[i + AHEAD])
+        row = skip(table.packed, node.rows.numbers[i] * table.row_bytes)
+        own = gather(row, work.batch.offsets) & masks
+        own = where(own == 0, missing_ranks, own)
+        as_lanes(ranks)[i] = own
+        lowest, highest = minimum(lowest, own), maximum(highest, own)
+    as_lanes(work.batch.lowest)[0], as_lanes(work.batch.highest)[0] = lowest, highest
+
+
+@inline
+def _put_in_lane(
+    table: RankTable, work: Buffers, lane: int, feature: int, missing_rank: int
+) -> None:
+    work.batch.features[lane] = feature
+    work.batch.offsets[lane] = table.offsets[feature]
+    work.batch.masks[lane] = table.masks[feature]
+    work.batch.missing_ranks[lane] = missing_rank
+
+
+@inline
+def _varied_lanes(work: Buffers, node: Node, n_lanes: int) -> int:
+    """The lanes whose feature varies. The others' need not be read again in this subtree."""
+    varied = lane_bits(as_lanes(work.batch.lowest)[0] < as_lanes(work.batch.highest)[0])
+    constant = ~varied & ((1 << n_lanes) - 1)
+    while constant:
+        work.batch.constant_until[work.batch.features[lowest_bit(constant)]] = (
+            node.rows.start + node.rows.size
+        )
+        constant &= constant - 1
+    return varied
+
+
+@inline
+def _order_categorical_lanes(
+    work: Buffers, node: Node, features: Features, ranks: Pointer, lanes: int
+) -> None:
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        if features.is_categorical[work.batch.features[lane]]:
+            work.batch.lowest[lane] = 1
+            work.batch.highest[lane] = order_levels(work, node, skip(ranks, lane))
+
+
+@inline
+def find_split(
+    table: RankTable, work: Buffers, node: Node, features: Features, position: int, is_free: bool
+) -> Split:
+    """Search `per_split` random features, and more until one varies, as scikit-learn does.
+
+    A missing value first has the lowest rank, and is then tried with the highest.
+    `position` is where to read the random stream. `is_free` says that no limit can forbid
+    a split, so any that parts two rows will do.
+    """
+    best = Split(NO_GAIN, -1, 0, 0, NONE_MISSING)
+    n_drawn = spare_at = with_missing = 0
+    any_varied = False
+    while with_missing or n_drawn < (features.per_split if any_varied else features.n_listed):
+        n_lanes, is_retry, past_quota = 0, with_missing != 0, n_drawn >= features.per_split
+        while with_missing:
+            feature = work.batch.features[lowest_bit(with_missing)]
+            _put_in_lane(table, work, n_lanes, feature, table.n_distinct[feature] + 1)
+            n_lanes += 1
+            with_missing &= with_missing - 1
+        quota = 0 if is_retry else features.n_listed if past_quota else features.per_split
+        while n_lanes < LANES and n_drawn < quota:
+            feature = draw_next(
+                work.batch.undrawn, n_drawn, features.n_listed, features.seed, position + n_drawn
+            )
+            _put_in_lane(table, work, n_lanes, feature, 0)
+            n_lanes += work.batch.constant_until[feature] <= node.rows.start
+            n_drawn += 1
+        if n_lanes == 0:
+            continue
+
+        ranks = skip(work.batch.ranks, spare_at)
+        _load_ranks(table, work, node, ranks, n_lanes)
+        lanes = _varied_lanes(work, node, n_lanes)
+        if lanes == 0:
+            continue
+        any_varied = True
+        if past_quota and not is_retry:
+            lanes &= -lanes
+        if work.has_levels:
+            _order_categorical_lanes(work, node, features, ranks, lanes)
+        with_missing = lane_bits(as_lanes(work.batch.lowest)[0] == 0) & lanes
+
+        if is_free and node.rows.size == 2:
+            cut = Cut(np.inf, lowest_bit(lanes), int64(work.batch.lowest[lowest_bit(lanes)]))
+        else:
+            cut = best_cut(work, node, ranks, n_lanes, lanes, best.gain)
+        if cut.lane >= 0:
+            missing = SENT_RIGHT if is_retry else (with_missing >> cut.lane) & 1
+            best = Split(
+                cut.gain,
+                int64(work.batch.features[cut.lane]),
+                spare_at + cut.lane,
+                cut.rank,
+                missing,
+            )
+            spare_at = node.rows.stride * LANES - spare_at
+            if cut.gain == np.inf:
+                break
+    return best

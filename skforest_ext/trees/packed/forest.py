@@ -1,0 +1,316 @@
+"""The packed forest: the one copy of a model's trees, and all that predicts."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skforest_ext.jit.pointers import read_only
+from skforest_ext.parallel import MIN_PARALLEL_SECONDS, count_threads, even_spans, map_in_threads
+from skforest_ext.trees.packed.keys import ALL_ROWS, make_keys, sparse_keys
+from skforest_ext.trees.packed.leaves import add_leaf_gaps, add_leaf_values
+from skforest_ext.trees.packed.nodes import Layout, convert_nodes
+from skforest_ext.trees.packed.walk import (
+    INNER,
+    LEAF,
+    MAX_ADDRESS,
+    N_STARTS,
+    NODE,
+    OWN,
+    POOL,
+    SHARED,
+    find_leaves,
+)
+
+NO_VALUES = np.empty(0)
+NO_POOL = np.empty(0, np.uint16)
+_ONE_TREE = np.zeros((2, N_STARTS), np.int64)
+
+# A block of rows goes through one tree after another, so both should stay in the cache.
+_BLOCK_ROWS, _BLOCK_VALUES, _MIN_BLOCK_ROWS = 8192, 2**17, 64
+_MAX_BLOCK_VALUES = 2**24
+_PAIRS_PER_CALL = 2**17
+_SECONDS_PER_PAIR = 15e-9
+
+Take = Callable[[slice, np.ndarray, slice, np.ndarray], None]
+
+
+class Shape(NamedTuple):
+    """What the trees of one forest have in common."""
+
+    n_features: int
+    n_outputs: int
+    n_classes: int  # the most of any output; 0 for regression
+    needs_float64: bool
+    has_subsets: bool
+
+    @property
+    def width(self) -> int:
+        """How many numbers a leaf predicts: output by output, and in each class by class."""
+        return self.n_outputs * max(self.n_classes, 1)
+
+
+class PackedTree(NamedTuple):
+    """One tree: nodes to predict with, and just enough beside them to rebuild it in full."""
+
+    nodes: np.ndarray
+    layout: Layout
+    pool: np.ndarray
+    shared: np.ndarray  # values of pure leaves, the same array in many trees
+    own_values: np.ndarray
+    own_impurities: np.ndarray
+    leaf_rows: np.ndarray
+    leaf_weights: np.ndarray
+    # Value and impurity of each split node, only where they do not follow from the leaves.
+    inner: np.ndarray
+    criterion: str
+
+    def _items(self, shape: Shape, X: Any, rows: np.ndarray) -> np.ndarray:
+        items, rows = np.empty((1, len(rows)), np.int32), read_only(rows)
+        tree = self.nodes, self.layout[:], _ONE_TREE, self.pool, shape.has_subsets
+        if X.ndim == 3:
+            find_leaves(*tree, X, rows, True, items)
+            return items
+        size, is_float64 = _block_rows(shape), self.layout.is_float64
+        tops = range(0, len(rows), size)
+        if sparse.issparse(X):
+            blocks = sparse_keys(X[rows], is_float64, 0, len(rows), size)
+        else:
+            blocks = (make_keys(X, is_float64, rows[top : top + size]) for top in tops)
+        for top, keys in zip(tops, blocks, strict=True):
+            find_leaves(*tree, keys, ALL_ROWS, True, items[:, top : top + size])
+        return items
+
+    def predict(self, shape: Shape, X: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
+        """The values for `X[rows]`, of a contiguous float array, its keys, or a tidy CSR matrix."""
+        out, items = np.zeros((len(rows), shape.width)), self._items(shape, X, rows)
+        add_leaf_values(items, _ONE_TREE, self.shared, self.own_values, shape.n_classes, hard, out)
+        return out
+
+    def predict_tersely(self, shape: Shape, X: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
+        """As `predict`, but just each row's class number if every leaf holds one class."""
+        if shape.n_classes and not len(self.own_values):
+            return self._items(shape, X, rows)[0] >> 1
+        return self.predict(shape, X, rows, hard)
+
+
+def narrowest(counts: np.ndarray) -> np.ndarray:
+    """Non-negative numbers in the smallest type that holds them exactly."""
+    whole = counts.astype(np.min_scalar_type(int(min(counts.max(initial=0), 2**32 - 1))))
+    return whole if counts.dtype.kind != "f" or np.array_equal(whole, counts) else counts.copy()
+
+
+def moments_about(
+    first: np.ndarray, sums: np.ndarray, squares: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Mean and standard deviation, from sums of the gaps to `first` and of their squares."""
+    return first + sums / count, np.sqrt(
+        np.maximum(squares - sums**2 / count, 0) / max(count - 1, 1)
+    )
+
+
+def _block_rows(shape: Shape) -> int:
+    fitting = min(
+        max(_BLOCK_VALUES // (shape.n_features + shape.width), _MIN_BLOCK_ROWS), _BLOCK_ROWS
+    )
+    return max(min(fitting, _MAX_BLOCK_VALUES // shape.n_features), 1)
+
+
+@dataclass(frozen=True, eq=False)
+class PackedForest(Sequence[PackedTree]):
+    """Packed trees laid end to end. `starts` says where each begins in each array."""
+
+    shape: Shape
+    layout: Layout
+    starts: np.ndarray
+    shared_sizes: np.ndarray
+    criteria: list[str]
+    nodes: np.ndarray
+    pool: np.ndarray
+    shared: np.ndarray
+    own_values: np.ndarray
+    own_impurities: np.ndarray
+    leaf_rows: np.ndarray
+    leaf_weights: np.ndarray
+    inner: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.criteria)
+
+    def __getitem__(self, index: Any) -> Any:
+        index = range(len(self))[index]
+        start, stop = self.starts[index].tolist(), self.starts[index + 1].tolist()
+        nodes, leaves, own, pool, inner = (
+            slice(start[column], stop[column]) for column in (NODE, LEAF, OWN, POOL, INNER)
+        )
+        return PackedTree(
+            self.nodes[nodes],
+            self.layout,
+            self.pool[pool],
+            self.shared[start[SHARED] : start[SHARED] + self.shared_sizes[index]],
+            self.own_values[own],
+            self.own_impurities[own],
+            self.leaf_rows[leaves],
+            self.leaf_weights[leaves],
+            self.inner[inner],
+            self.criteria[index],
+        )
+
+    @cached_property
+    def _trees_per_call(self) -> int:
+        return MAX_ADDRESS // int(np.diff(self.starts[:, NODE]).max())
+
+    @cached_property
+    def _few_rows(self) -> int:
+        """Up to so many rows need neither blocks nor threads."""
+        most = int(MIN_PARALLEL_SECONDS / _SECONDS_PER_PAIR) // len(self)
+        return min(most, _block_rows(self.shape)) if len(self) <= self._trees_per_call else 0
+
+    # Working these four out on each call would take a tenth of a one-row prediction.
+    @cached_property
+    def _layout_fields(self) -> tuple[int, ...]:
+        return self.layout[:]
+
+    @cached_property
+    def _tree_starts(self) -> np.ndarray:
+        return self.starts[:-1]
+
+    @cached_property
+    def _width(self) -> int:
+        return self.shape.width
+
+    @cached_property
+    def _n_trees(self) -> np.ndarray:
+        """As an array, which NumPy divides by sooner than by a Python number."""
+        return np.array(len(self), float)
+
+    def _leaves(self, keys: np.ndarray, starts: np.ndarray, want_items: bool) -> np.ndarray:
+        leaves = np.empty((len(starts), len(keys)), np.int32)
+        layout, has_subsets = self._layout_fields, self.shape.has_subsets
+        find_leaves(
+            self.nodes, layout, starts, self.pool, has_subsets, keys, ALL_ROWS, want_items, leaves
+        )
+        return leaves
+
+    def _walk(self, X: Any, n_jobs: int | None, want_items: bool, take: Take) -> None:
+        """Call `take(trees, starts, rows, leaves)` for each run of trees and block of rows."""
+        n_rows, size, is_dense = X.shape[0], _block_rows(self.shape), isinstance(X, np.ndarray)
+        n_threads = count_threads(n_jobs, n_rows * len(self) * _SECONDS_PER_PAIR)
+
+        def walk(span: tuple[int, int]) -> None:
+            blocks: Any
+            if is_dense:
+                blocks = [make_keys(X[span[0] : span[1]], self.layout.is_float64)]
+            else:
+                blocks = sparse_keys(X, self.layout.is_float64, *span, size)
+            for top, keys in zip(range(*span, size), blocks, strict=True):
+                n_trees = min(_PAIRS_PER_CALL // len(keys), self._trees_per_call)
+                for first in range(0, len(self), n_trees):
+                    trees = slice(first, min(first + n_trees, len(self)))
+                    starts, rows = self.starts[trees], slice(top, top + len(keys))
+                    take(trees, starts, rows, self._leaves(keys, starts, want_items))
+
+        n_spans = n_threads * -(-n_rows // (n_threads * (size if is_dense else _BLOCK_ROWS)))
+        map_in_threads(walk, even_spans(n_rows, n_spans), n_threads)
+
+    def predict(self, X: Any, hard: bool, n_jobs: int | None) -> np.ndarray:
+        """The mean of the trees' values, as `(n_rows, shape.width)`."""
+        out = np.zeros((X.shape[0], self._width))
+        shared, own, n_classes = self.shared, self.own_values, self.shape.n_classes
+        if len(out) <= self._few_rows and type(X) is np.ndarray:
+            items = self._leaves(make_keys(X, self.layout.is_float64), self._tree_starts, True)
+            add_leaf_values(items, self._tree_starts, shared, own, n_classes, hard, out)
+        else:
+
+            def add(_: slice, starts: np.ndarray, rows: slice, items: np.ndarray) -> None:
+                add_leaf_values(items, starts, shared, own, n_classes, hard, out[rows])
+
+            self._walk(X, n_jobs, True, add)
+        out /= self._n_trees
+        return out
+
+    def moments(self, X: Any, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviation of regression trees' values."""
+        first, sums, squares = np.zeros((3, X.shape[0], self.shape.width))
+
+        def add(trees: slice, starts: np.ndarray, rows: slice, items: np.ndarray) -> None:
+            if trees.start == 0:
+                add_leaf_values(
+                    items[:1], starts, self.shared, self.own_values, 0, False, first[rows]
+                )
+            add_leaf_gaps(
+                items, starts, self.shared, self.own_values, first[rows], sums[rows], squares[rows]
+            )
+
+        self._walk(X, n_jobs, True, add)
+        return moments_about(first, sums, squares, len(self))
+
+    def apply(self, X: Any, n_jobs: int | None) -> np.ndarray:
+        """Each row's leaf in each tree, as `(n_rows, n_trees)`."""
+        out = np.empty((len(self), X.shape[0]), np.intp)
+
+        def store(trees: slice, starts: np.ndarray, rows: slice, leaves: np.ndarray) -> None:
+            out[trees, rows] = leaves - (starts[:, NODE] - starts[0, NODE])[:, None]
+
+        self._walk(X, n_jobs, False, store)
+        return out.T
+
+
+def join_trees(
+    trees: Sequence[PackedTree], shape: Shape, n_jobs: int | None = None
+) -> PackedForest:
+    """Lay trees end to end, in the widest of their layouts, and in float64 if `shape` says so."""
+    layout = _widest([tree.layout for tree in trees], shape.needs_float64)
+    starts = np.zeros((len(trees) + 1, N_STARTS), np.int64)
+    sizes = [[len(a) for a in (t.nodes, t.leaf_rows, t.own_values, t.pool, t.inner)] for t in trees]
+    np.cumsum(sizes, axis=0, out=starts[1:, :SHARED])
+
+    tables: list[np.ndarray] = [NO_VALUES]
+    for number, tree in enumerate(trees):
+        if len(tree.shared):
+            if tree.shared is not tables[-1] and not np.array_equal(tree.shared, tables[-1]):
+                tables.append(tree.shared)
+            starts[number, SHARED] = sum(len(table) for table in tables[:-1])
+
+    nodes = np.empty((starts[-1, NODE], layout.n_words), np.int32)
+
+    def copy(number: int) -> None:
+        tree = trees[number]
+        words = tree.nodes
+        if tree.layout != layout:
+            words = convert_nodes(words, tree.layout, layout)
+        nodes[starts[number, NODE] : starts[number + 1, NODE]] = words
+
+    map_in_threads(copy, range(len(trees)), count_threads(n_jobs, nodes.nbytes * 0.4e-9))
+    return PackedForest(
+        shape=shape._replace(needs_float64=layout.is_float64),
+        layout=layout,
+        starts=starts,
+        shared_sizes=np.array([len(tree.shared) for tree in trees]),
+        criteria=[tree.criterion for tree in trees],
+        nodes=nodes,
+        shared=np.concatenate(tables),
+        **{
+            name: np.concatenate([getattr(tree, name) for tree in trees])
+            for name in (
+                "pool",
+                "own_values",
+                "own_impurities",
+                "leaf_rows",
+                "leaf_weights",
+                "inner",
+            )
+        },
+    )
+
+
+def _widest(layouts: list[Layout], needs_float64: bool) -> Layout:
+    link_word = max(1 + needs_float64, *(layout.link_word for layout in layouts))
+    widest = max(layouts, key=lambda layout: layout.steps_word - layout.link_word)
+    extra = link_word - widest.link_word
+    return widest._replace(
+        n_words=widest.n_words + extra, link_word=link_word, steps_word=widest.steps_word + extra
+    )

@@ -1,0 +1,87 @@
+"""Summing the values of the leaves that rows have reached."""
+
+import numpy as np
+
+from skforest_ext.jit.compiler import inline, keep_loops_plain, kernel
+from skforest_ext.jit.lanes import where
+from skforest_ext.jit.pointers import Pointer, pointer, skip
+from skforest_ext.trees.packed.walk import N_STARTS, OWN, SHARED
+
+
+@inline
+def _regression_values(
+    item: int, start: Pointer, shared: Pointer, own: Pointer, width: int
+) -> Pointer:
+    table = skip(own, start[OWN] * width) if item & 1 else skip(shared, start[SHARED])
+    return skip(table, (item >> 1) * width)
+
+
+@inline
+def _add_votes(shares: Pointer, width: int, n_classes: int, out: Pointer) -> None:
+    for first in range(0, width, n_classes):
+        winner = first
+        for label in range(first + 1, first + n_classes):
+            winner = where(shares[label] > shares[winner], label, winner)
+        out[winner] += 1.0
+
+
+@kernel
+def add_leaf_values(
+    items: np.ndarray,
+    starts: np.ndarray,
+    shared: np.ndarray,
+    own: np.ndarray,
+    n_classes: int,
+    hard: bool,
+    out: np.ndarray,
+) -> None:
+    """Add each tree's value to each row of `out`, tree by tree, so that sums never vary.
+
+    `n_classes` is 0 for regression. With `hard`, a leaf gives all to its likeliest class.
+    """
+    keep_loops_plain()
+    n_trees, n_rows = items.shape
+    width, sums = out.shape[1], pointer(out)
+    for tree in range(n_trees):
+        start, leaves = skip(pointer(starts), tree * N_STARTS), skip(pointer(items), tree * n_rows)
+        if width == 1 and n_classes == 0:
+            for row in range(n_rows):
+                sums[row] += _regression_values(
+                    leaves[row], start, pointer(shared), pointer(own), 1
+                )[0]
+            continue
+        own_values = skip(pointer(own), start[OWN] * width)
+        for row in range(n_rows):
+            index = leaves[row] >> 1
+            if leaves[row] & 1 == 0:
+                sums[row * width + index] += 1.0
+            elif hard and n_classes:
+                _add_votes(
+                    skip(own_values, index * width), width, n_classes, skip(sums, row * width)
+                )
+            else:
+                for column in range(width):
+                    sums[row * width + column] += own_values[index * width + column]
+
+
+@kernel
+def add_leaf_gaps(
+    items: np.ndarray,
+    starts: np.ndarray,
+    shared: np.ndarray,
+    own: np.ndarray,
+    anchors: np.ndarray,
+    sums: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    """Add the gaps from each row's anchor to each regression tree's value, and their squares."""
+    keep_loops_plain()
+    (n_trees, n_rows), width = items.shape, sums.shape[1]
+    for tree in range(n_trees):
+        start, leaves = skip(pointer(starts), tree * N_STARTS), skip(pointer(items), tree * n_rows)
+        for row in range(n_rows):
+            values = _regression_values(leaves[row], start, pointer(shared), pointer(own), width)
+            for cell in range(row * width, (row + 1) * width):
+                gap = values[cell - row * width] - pointer(anchors)[cell]
+                pointer(sums)[cell] += gap
+                pointer(squares)[cell] += gap * gap
