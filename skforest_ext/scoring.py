@@ -162,3 +162,9 @@ def score_predictions(
             return scorer(replay, _Rows(rows), y[rows], sample_weight=weights[rows])
         rows = np.repeat(rows, _repeats_for(scorer, weights[rows]))
     return scorer(replay, _Rows(rows), y[rows])
+
+
+def r_squared(errors: np.ndarray, spreads: np.ndarray, n_rows: Any) -> np.ndarray:
+    """As `r2_score`, from the squared errors and the targets' spread, with outputs last."""
+    explained = np.where(spreads > 0, 1 - errors / np.where(spreads > 0, spreads, 1), errors == 0)
+    return np.where(n_rows > 1, explained.mean(axis=-1), np.nan)

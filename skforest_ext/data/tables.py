@@ -1,5 +1,6 @@
-"""Checking X as a whole, whatever holds it."""
+"""Checking and rearranging X as a whole, whatever holds it."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -117,3 +118,19 @@ def take_columns(X: Any, features: np.ndarray | None) -> Any:
         frame[:, feature].alias(str(frame.columns[feature]) + "'" * n_before)
         for feature, n_before in zip(features.tolist(), repeats.tolist(), strict=True)
     ).to_native()
+
+
+def shuffled_tables(X: Any, shuffles: Iterable[tuple[list[int], np.ndarray]]) -> Iterator[Any]:
+    """X with each list of columns in its row order. An array is changed in place, meanwhile."""
+    for columns, order in shuffles:
+        if isinstance(X, np.ndarray):
+            before = X[:, columns]
+            X[:, columns] = before.take(order, axis=0)
+            yield X
+            X[:, columns] = before
+        elif sparse.issparse(X):
+            chosen = np.isin(np.arange(X.shape[1]), columns).astype(X.dtype)
+            yield sparse.csr_array(X.multiply(1 - chosen) + X[order].multiply(chosen))
+        else:
+            frame = nw.from_native(X)
+            yield frame.with_columns(*(frame[:, column][order] for column in columns)).to_native()

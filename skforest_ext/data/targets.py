@@ -29,6 +29,7 @@ class Outputs:
         if self.classes is not None:
             require(len(self.classes) == self.count, "classes")
             require(all(own.ndim == 1 and len(own) for own in self.classes), "classes")
+            require(all(np.all(own[1:] > own[:-1]) for own in self.classes), "classes")
 
     @property
     def n_classes(self) -> int:

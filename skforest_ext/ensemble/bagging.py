@@ -1,14 +1,14 @@
 """Bagging: any estimator, fitted once on each bag."""
 
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils._param_validation import HasMethods, Interval, RealNotInt
 from sklearn.utils.metaestimators import available_if
 
-from skforest_ext.ensemble.base import BaseOOBEnsemble
+from skforest_ext.ensemble.base import BaseOOBEnsemble, fitted_model
 from skforest_ext.ensemble.docstrings import documented
 from skforest_ext.ensemble.mixins import (
     CLASSIFIER_CONSTRAINTS,
@@ -16,7 +16,7 @@ from skforest_ext.ensemble.mixins import (
     BaseOOBClassifier,
     BaseOOBRegressor,
 )
-from skforest_ext.model.members.base import EstimatorMembers
+from skforest_ext.model.members.estimators import EstimatorMembers
 
 _CONSTRAINTS = BaseOOBEnsemble._parameter_constraints | {
     "estimator": [HasMethods(["fit", "predict"]), None],
@@ -52,15 +52,8 @@ class _BaseBagging(BaseOOBEnsemble):
 
 def _members_have_decisions(ensemble: _BaseBagging) -> bool:
     if ensemble.__sklearn_is_fitted__():
-        model = ensemble._fitted
-        return (
-            isinstance(model.members, EstimatorMembers)
-            and not model.hard
-            and all(hasattr(member, "decision_function") for member in model.members.fitted)
-            and all(
-                len(member.classes_) == len(ensemble.classes_) for member in model.members.fitted
-            )
-        )
+        model = fitted_model(ensemble)
+        return not model.hard and model.members.has_decisions()
     return ensemble.voting != "hard" and hasattr(ensemble._template(), "decision_function")
 
 
@@ -106,10 +99,7 @@ class OOBBaggingClassifier(BaseOOBClassifier, _BaseBagging):
     @available_if(_members_have_decisions)
     def decision_function(self, X: Any) -> np.ndarray:
         """The mean of the members' `decision_function`, if each has one for all classes."""
-        model = self._fitted
-        assert isinstance(model.members, EstimatorMembers)
-        X = model.read(X, type(self).__name__)
-        return model.members.average(lambda member, X: member.decision_function(X), X, self.n_jobs)
+        return cast(EstimatorMembers, self._fitted.members).decisions(self._read(X), self.n_jobs)
 
 
 @documented(max_features=_MAX_FEATURES)

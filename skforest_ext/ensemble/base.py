@@ -19,10 +19,10 @@ from skforest_ext.ensemble.member_list import MemberList, model_with_members
 from skforest_ext.export.scikit_learn import from_sklearn_forest, to_sklearn_forest
 from skforest_ext.fitting.bag_fitter import Grown
 from skforest_ext.fitting.progress import with_bar, with_subtasks
-from skforest_ext.fitting.settings import Settings
+from skforest_ext.fitting.settings import Sampling, Settings
 from skforest_ext.fitting.steps import fit_model
-from skforest_ext.fitting.training_set import Sampling
-from skforest_ext.model.members.base import TreeMembers
+from skforest_ext.model.members.base import Inputs
+from skforest_ext.model.members.trees import TreeMembers
 from skforest_ext.model.merge import merge_models
 from skforest_ext.model.model import Model
 from skforest_ext.model.oob import OutOfBag
@@ -31,9 +31,8 @@ from skforest_ext.trees.native.parameters import is_tree, tree_from_state, tree_
 
 
 def _has_trees(ensemble: "BaseOOBEnsemble") -> bool:
-    if ensemble.__sklearn_is_fitted__():
-        return isinstance(ensemble._fitted.members, TreeMembers)
-    return is_tree(ensemble._template())
+    is_fitted = ensemble.__sklearn_is_fitted__()
+    return is_tree(ensemble._fitted.members.template if is_fitted else ensemble._template())
 
 
 class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
@@ -177,12 +176,10 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
 
     @property
     def _trees(self) -> TreeMembers:
-        members = self._fitted.members
-        if not isinstance(members, TreeMembers):
-            raise AttributeError(
-                f"This needs trees, but the members are {type(members.template).__name__}."
-            )
-        return members
+        return self._fitted.members.as_trees()
+
+    def _read(self, X: Any) -> Inputs:
+        return self._fitted.read(X, type(self).__name__)
 
     def _values(self, X: Any) -> np.ndarray:
         model = self._fitted
@@ -195,12 +192,12 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
     @available_if(_has_trees)
     def encode(self, X: Any) -> Any:
         """X as the numbers that the trees compare: levels as codes, and times as seconds."""
-        return self._fitted.prepare(X, type(self).__name__).copy()
+        return self._read(X).matrix.copy()
 
     @available_if(_has_trees)
     def apply(self, X: Any) -> np.ndarray:
         """Each row's leaf in each tree, as `(n_samples, n_estimators)`."""
-        return self._trees.fitted.apply(self._fitted.read(X, type(self).__name__), self.n_jobs)
+        return self._trees.fitted.apply(self._read(X).table, self.n_jobs)
 
     @available_if(_has_trees)
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
@@ -270,9 +267,7 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
     @property
     def estimators_features_(self) -> list[np.ndarray]:
         """The columns that each of `estimators_` takes."""
-        model = self._fitted
-        features = model.members.features or [np.arange(model.schema.n_features)] * len(model)
-        return [own.astype(np.intp) for own in features]
+        return [self._fitted.members.features_of(n).astype(np.intp) for n in range(len(self))]
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -355,6 +350,20 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
         if "_tree_parameter" in state:
             state["estimator"] = tree_from_state(state.pop("_tree_parameter"))
         super().__setstate__(state)
+
+
+def check_is_ours(estimator: Any) -> None:
+    if not isinstance(estimator, BaseOOBEnsemble):
+        raise TypeError(
+            f"This takes a skforest_ext estimator, not {type(estimator).__name__}. Of a Pipeline, "
+            "pass pipeline[-1] and pipeline[:-1].transform(X)."
+        )
+
+
+def fitted_model(estimator: Any) -> Model:
+    """What one of the four estimators has fitted."""
+    check_is_ours(estimator)
+    return estimator._fitted
 
 
 def merge_forests(models: Sequence[BaseOOBEnsemble]) -> BaseOOBEnsemble:

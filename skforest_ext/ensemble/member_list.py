@@ -6,15 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from skforest_ext.model.members.base import TreeMembers
-from skforest_ext.model.members.sklearn_trees import (
-    check_reads_alike,
-    pack_sklearn_trees,
-    rebuild_tree,
-)
 from skforest_ext.model.merge import merge_models, select_members, without_bags
 from skforest_ext.model.model import Model
-from skforest_ext.trees.native.parameters import template_of
 
 WHY_ASSIGNED = "its estimators_ were assigned"
 
@@ -34,9 +27,7 @@ class MemberList(Sequence[Any]):
             return MemberList(self._model, self._numbers[index])
         if np.ndim(index):
             return MemberList(self._model, np.array(self._numbers)[index].tolist())
-        if isinstance(self._model.members, TreeMembers):
-            return rebuild_tree(self._model, self._numbers[index])
-        return self._model.members.fitted[self._numbers[index]]
+        return self._model.estimator(self._numbers[index])
 
     def __add__(self, other: Any) -> "MemberList":
         own = self.as_model()
@@ -67,12 +58,4 @@ def model_with_members(model: Model, estimators: Any) -> Model:
             "Each member has its own features or trend, which a plain list loses. "
             "Assign a slice of estimators_, or estimators_[list_of_numbers]."
         )
-    members = model.members
-    if not isinstance(members, TreeMembers):
-        members = dataclasses.replace(members, fitted=estimators)
-    else:
-        for tree in estimators:
-            check_reads_alike(tree, model.schema)
-        forest = pack_sklearn_trees(estimators, model.schema, model.outputs, model.needs_float64)
-        members = TreeMembers(members.template, None, forest, [*map(template_of, estimators)])
-    return without_bags(model, WHY_ASSIGNED, members=members)
+    return without_bags(model, WHY_ASSIGNED, members=model.members.replaced_by(estimators))

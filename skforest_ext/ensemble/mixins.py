@@ -74,8 +74,7 @@ class BaseOOBRegressor(RegressorMixin, BaseOOBEnsemble):
         check_scalar(
             confidence, "confidence", Real, min_val=0, max_val=1, include_boundaries="neither"
         )
-        model = self._fitted
-        bounds = model.predict_interval(model.read(X, type(self).__name__), confidence, self.n_jobs)
+        bounds = self._fitted.predict_interval(self._read(X), confidence, self.n_jobs)
         return bounds[:, 0] if self.n_outputs_ == 1 else bounds
 
     @property

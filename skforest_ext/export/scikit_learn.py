@@ -11,15 +11,11 @@ from skforest_ext.data.columns import LEVEL, NUMBER, parse
 from skforest_ext.data.levels import as_level
 from skforest_ext.data.schema import Schema
 from skforest_ext.data.targets import Outputs
-from skforest_ext.model.members.base import TreeMembers
-from skforest_ext.model.members.sklearn_trees import (
-    pack_sklearn_trees,
-    rebuild_tree,
-    table_of_levels,
-)
+from skforest_ext.model.members.sklearn_trees import pack_sklearn_trees, table_of_levels
+from skforest_ext.model.members.trees import TreeMembers, shape_of
 from skforest_ext.model.model import Model
 from skforest_ext.trees.native import bridge
-from skforest_ext.trees.native.parameters import template_of
+from skforest_ext.trees.native.parameters import is_tree, template_of
 
 
 def _is_misread(schema: Schema, column: int) -> bool:
@@ -37,7 +33,7 @@ def _is_misread(schema: Schema, column: int) -> bool:
 
 
 def _why_not_convertible(model: Model, subset_splits: bool) -> str | None:
-    if not isinstance(model.members, TreeMembers):
+    if not is_tree(model.members.template):
         return "its members are not trees"
     if model.hard:
         return 'scikit-learn\'s forests vote softly; fit with voting="soft"'
@@ -74,7 +70,7 @@ def to_sklearn_forest(model: Model, parameters: dict[str, Any], subset_splits: b
     schema, outputs = model.schema, model.outputs
     # Each tree of a scikit-learn forest takes all the columns.
     widened = dataclasses.replace(model, members=dataclasses.replace(model.members, features=None))
-    trees = [rebuild_tree(widened, number) for number in range(len(model))]
+    trees = [widened.estimator(number) for number in range(len(model))]
     forest = (
         ensemble.RandomForestClassifier() if outputs.classes else ensemble.RandomForestRegressor()
     )
@@ -130,10 +126,8 @@ def from_sklearn_forest(forest: Any, classify: bool) -> Model:
         forest.bootstrap_features or len(forest.estimators_features_[0]) < schema.n_features
     ):
         features = [np.array(own, np.int32) for own in forest.estimators_features_]
-    packed = pack_sklearn_trees(trees, schema, outputs, False, features)
+    packed = pack_sklearn_trees(trees, schema, outputs, shape_of(schema, outputs, False), features)
     templates = [*map(template_of, trees)]
     template = clone(templates[0]).set_params(random_state=None)
-    members = TreeMembers(template, features, packed, templates)
-    return Model(
-        schema, outputs, members, "sklearn", False, False, why_no_oob="it was made by from_sklearn"
-    )
+    members = TreeMembers(template, schema, outputs, features, packed, templates)
+    return Model(members, "sklearn", False, False, why_no_oob="it was made by from_sklearn")

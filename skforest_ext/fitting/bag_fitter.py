@@ -1,18 +1,21 @@
 """Fitting one member, from drawing the bag to predicting its out-of-bag rows."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skforest_ext.fitting.learners import Learner
+from skforest_ext.fitting.learners import EstimatorLearner, GrowerLearner, Learner, NativeLearner
+from skforest_ext.fitting.settings import Settings
+from skforest_ext.fitting.training_set import TrainingSet
 from skforest_ext.jit.gate import FINITE, admit
 from skforest_ext.magnitudes import multiply_weights
-from skforest_ext.model.oob import Tally
 from skforest_ext.model.trend import TrendDesign, average_trends
 from skforest_ext.sampling.bootstrap import Bootstrap
 from skforest_ext.sampling.sampler import draw_features
 from skforest_ext.sampling.weights import balancing_factors
+from skforest_ext.trees.native.parameters import is_tree
 
 
 class Grown(NamedTuple):
@@ -20,14 +23,9 @@ class Grown(NamedTuple):
     member: Any
     features: np.ndarray | None
     trend: np.ndarray | None
+    template: Any = None  # None if it is the present fit's
     oob_rows: np.ndarray | None = None
     oob_values: np.ndarray | None = None
-
-    def count_in(self, tally: Tally | None) -> "Grown":
-        """Add the out-of-bag predictions to `tally`, and let go of them."""
-        if tally is not None and self.oob_rows is not None and self.oob_values is not None:
-            tally.add(self.oob_rows, self.oob_values)
-        return Grown(*self[:4])
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +70,34 @@ class BagFitter:
         if not len(rows):
             return grown
         values = self.learner.predict(grown.member, grown.features, np.asarray(rows), self.hard)
-        return Grown(
-            *grown[:4], np.asarray(rows), values if offsets is None else values + offsets[rows]
-        )
+        values = values if offsets is None else values + offsets[rows]
+        return grown._replace(oob_rows=np.asarray(rows), oob_values=values)
+
+
+def _count_member_features(wanted: Any, n_features: int) -> int:
+    count = int(wanted) if isinstance(wanted, Integral) else max(int(wanted * n_features), 1)
+    if count > n_features:
+        raise ValueError(f"max_features must be <= n_features, but {count} > {n_features}.")
+    return count
+
+
+def plan_fitter(settings: Settings, data: TrainingSet, wants_oob: bool) -> BagFitter:
+    n_features, sources, y = data.schema.n_features, data.bootstrap.sources, data.targets.numbers
+    n_drawn = _count_member_features(settings.features_per_member, n_features)
+    learner: Learner
+    if is_tree(settings.template):
+        grown_by = GrowerLearner if settings.uses_grower(data.matrix) else NativeLearner
+        learner = grown_by(settings.template, data, n_drawn, settings.has_trend)
+    else:
+        learner = EstimatorLearner(settings.template, data)
+    feature_draws = n_features, n_drawn, settings.bootstrap_features
+    return BagFitter(
+        learner,
+        data.bootstrap,
+        wants_oob,
+        settings.hard,
+        feature_draws if n_drawn < n_features or settings.bootstrap_features else None,
+        y[sources] if settings.balance_each_bag else None,
+        TrendDesign(data.matrix[sources], y[sources], data.schema) if settings.has_trend else None,
+        (data.matrix, y) if settings.has_trend else None,
+    )

@@ -1,13 +1,15 @@
 """Choosing the out-of-bag rows that calibrate intervals, and learning where they are noisy."""
 
 import numpy as np
+from scipy import sparse
 from sklearn.tree import DecisionTreeRegressor
 
 from skforest_ext.data.targets import Targets
 from skforest_ext.fitting.bag_fitter import BagFitter
+from skforest_ext.fitting.growth import Growth
 from skforest_ext.fitting.learners import GrowerLearner
-from skforest_ext.fitting.training_set import Sampling, TrainingSet, prepare_training_set
-from skforest_ext.jit.stream import spawn_seeds
+from skforest_ext.fitting.settings import Sampling, Settings
+from skforest_ext.fitting.training_set import TrainingSet, prepare_training_set
 from skforest_ext.model.intervals import Calibration
 from skforest_ext.model.oob import Tally
 from skforest_ext.trees.packed.forest import PackedForest, join_trees
@@ -21,26 +23,24 @@ def _fit_noise(
     data: TrainingSet, rows: np.ndarray, sizes: np.ndarray, weights: np.ndarray, seed: int
 ) -> tuple[PackedForest, np.ndarray]:
     """A forest that predicts `sizes`, and its own out-of-bag predictions of them."""
-    targets, n_features = Targets(data.targets.outputs, sizes, sizes), data.schema.n_features
+    targets = Targets(data.targets.outputs, sizes, sizes)
     sampling = Sampling(min(_NOISE_DRAWS / len(rows), 0.7), True, None)
     units = data.bootstrap.sampler.row_units[rows]
     sample = prepare_training_set(
         data.schema, data.matrix[rows], targets, weights, units, sampling, 1
     )
     tree = DecisionTreeRegressor(min_samples_leaf=_NOISE_LEAF, max_features=_NOISE_FEATURES)
-    learner, tally, trees = GrowerLearner(tree, sample, n_features, False), Tally(targets, None), []
+    learner = GrowerLearner(tree, sample, data.schema.n_features, False)
     fitter = BagFitter(learner, sample.bootstrap, wants_oob=True)
-    for grown in map(fitter.grow, spawn_seeds(seed, _NOISE_TREES).tolist()):
-        trees.append(grown.count_in(tally).member)
+    growth = Growth(fitter, sample, is_local=True).grow(seed, [range(_NOISE_TREES)])
+    assert growth.tally is not None
     # It takes the rows that the model takes, even if its own few would do with float32.
     shape = learner.shape._replace(needs_float64=bool(data.coarsened.any()))
-    return join_trees(trees, shape), np.where(
-        tally.counts[:, None], tally.means(), sizes.mean(axis=0)
-    )
+    noises = np.where(growth.tally.counts[:, None], growth.tally.means(), sizes.mean(axis=0))
+    return join_trees([grown.member for grown in growth.grown], shape), noises
 
 
-def calibrate(data: TrainingSet, tally: Tally, seed: int, has_numbers: bool) -> Calibration | None:
-    """`has_numbers` says that new rows will come as a dense matrix like `data.matrix`."""
+def calibrate(settings: Settings, data: TrainingSet, tally: Tally) -> Calibration | None:
     sources, row_units = data.bootstrap.sources, data.bootstrap.sampler.row_units
     # Training rows are in the order of their hashes, so the first are a random sample.
     rows = sources[tally.counts[sources] > 1][:MAX_CALIBRATION_ROWS]
@@ -55,6 +55,7 @@ def calibrate(data: TrainingSet, tally: Tally, seed: int, has_numbers: bool) -> 
     if not (np.isfinite(residuals).all() and np.isfinite(spreads).all()):
         return None
     forest, noises = None, np.zeros_like(residuals)
+    has_numbers = data.table is None and not sparse.issparse(data.matrix)  # new rows too
     if has_numbers and len(rows) >= _MIN_NOISE_ROWS:
-        forest, noises = _fit_noise(data, rows, abs(residuals), weights, seed)
+        forest, noises = _fit_noise(data, rows, abs(residuals), weights, settings.root_seed + 1)
     return Calibration.fit(residuals, spreads, noises, weights, row_units[rows], forest)

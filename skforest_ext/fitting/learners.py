@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +17,9 @@ from skforest_ext.data.tables import take_columns
 from skforest_ext.fitting.training_set import TrainingSet
 from skforest_ext.jit.pointers import read_only
 from skforest_ext.magnitudes import multiply_weights
-from skforest_ext.model.members.base import EstimatorMembers, Members, TreeMembers
+from skforest_ext.model.members.base import Members
+from skforest_ext.model.members.estimators import EstimatorMembers, values_of
+from skforest_ext.model.members.trees import TreeMembers, shape_of
 from skforest_ext.sampling.sampler import whole_draws
 from skforest_ext.sampling.weights import class_factors
 from skforest_ext.trees.criteria.catalogue import criterion_named
@@ -27,7 +29,7 @@ from skforest_ext.trees.grower.prune import keep_best_splits
 from skforest_ext.trees.grower.ranks import build_rank_table
 from skforest_ext.trees.grower.rules import features_per_split, growing_rules
 from skforest_ext.trees.native.fit import fit_native_tree, scale_columns, scale_targets
-from skforest_ext.trees.packed.forest import NO_VALUES, PackedTree, Shape, join_trees
+from skforest_ext.trees.packed.forest import NO_VALUES, PackedTree, join_trees
 from skforest_ext.trees.packed.keys import make_keys
 from skforest_ext.trees.packed.unpacked import pack_tree, unpack_tree
 
@@ -36,10 +38,17 @@ class Learner(ABC):
     """Holds what fitting needs and no more, since it may be sent to other machines."""
 
     engine = "sklearn"
+    releases_gil = True
     seconds = 1.0  # a rough cost of one member, for sharing out the work
 
-    def __init__(self, template: Any, X: Any) -> None:
-        self.template, self.X = template, X
+    def __init__(self, template: Any, data: TrainingSet, X: Any) -> None:
+        self.template, self.X, self.sources = template, X, data.bootstrap.sources
+        self.schema, self.outputs = data.schema, data.targets.outputs
+
+    def with_max_features(self, max_features: int) -> Self:
+        other = copy.copy(self)
+        other.template = clone(self.template).set_params(max_features=max_features)
+        return other
 
     @abstractmethod
     def learn(
@@ -53,23 +62,15 @@ class Learner(ABC):
 
     @abstractmethod
     def collect(
-        self, members: list[Any], features: Any, earlier: Members | None, n_jobs: int | None
-    ) -> Members:
-        """`members` start with those of `earlier`."""
+        self, fitted: list[Any], features: Any, templates: list[Any], n_jobs: int | None
+    ) -> Members: ...
 
 
 class _TreeLearner(Learner):
     def __init__(self, template: Any, data: TrainingSet, n_features: int, has_trend: bool) -> None:
-        super().__init__(template, data.matrix)
-        outputs, self.sources = data.targets.outputs, data.bootstrap.sources
-        self.n_features = n_features
-        self.shape = Shape(
-            data.schema.n_features,
-            outputs.count,
-            outputs.n_classes,
-            bool(data.coarsened.any()),
-            bool(data.schema.subsets),
-        )
+        super().__init__(template, data, data.matrix)
+        outputs, self.n_features = self.outputs, n_features
+        self.shape = shape_of(self.schema, outputs, bool(data.coarsened.any()))
         self.y = data.targets.numbers[self.sources]
         self.factors = None
         if getattr(template, "class_weight", None) is not None:
@@ -102,23 +103,16 @@ class _TreeLearner(Learner):
         """Made once for all trees, in the process that grows them."""
         return self.X if sparse.issparse(self.X) else make_keys(self.X, self.shape.needs_float64)
 
-    def with_max_features(self, max_features: int) -> "_TreeLearner":
-        other = copy.copy(self)
-        other.template = clone(self.template).set_params(max_features=max_features)
-        return other
-
     def predict(
         self, member: PackedTree, features: Any, rows: np.ndarray, hard: bool
     ) -> np.ndarray:
         return member.predict_tersely(self.shape, self._keys, rows, hard)
 
     def collect(
-        self, members: list[Any], features: Any, earlier: Members | None, n_jobs: int | None
+        self, fitted: list[Any], features: Any, templates: list[Any], n_jobs: int | None
     ) -> Members:
-        kept = earlier.templates if isinstance(earlier, TreeMembers) else []
-        templates = kept + [self.template] * (len(members) - len(kept))
-        forest = join_trees(members, self.shape, n_jobs)
-        return TreeMembers(self.template, features, forest, templates)
+        forest = join_trees(fitted, self.shape, n_jobs)
+        return TreeMembers(self.template, self.schema, self.outputs, features, forest, templates)
 
 
 class GrowerLearner(_TreeLearner):
@@ -128,7 +122,6 @@ class GrowerLearner(_TreeLearner):
         super().__init__(template, data, n_features, has_trend)
         assert data.ranks is not None
         self.table = build_rank_table(data.ranks, data.kept_sources, data.n_jobs)
-        self.subset_sizes = data.schema.subset_sizes
         self.stand_ins = {}
         for column, order in data.schema.orders.items():
             seen = np.unique(self.X[self.sources, column])
@@ -152,7 +145,7 @@ class GrowerLearner(_TreeLearner):
             self.shape,
             rules,
             self.template.criterion,
-            int(self.subset_sizes.max()),
+            int(self.schema.subset_sizes.max()),
             self.stand_ins,
         )
         parts = (
@@ -160,7 +153,7 @@ class GrowerLearner(_TreeLearner):
             self.y.T,
             self.shared_items,
             np.arange(self.shape.n_features, dtype=np.int32),
-            (self.subset_sizes > 0).view(np.uint8),
+            (self.schema.subset_sizes > 0).view(np.uint8),
         )
         return grower, Bag._make([*map(read_only, parts), 0])
 
@@ -217,9 +210,10 @@ class NativeLearner(_TreeLearner):
 class EstimatorLearner(Learner):
     """Gives each member its bag's rows of the caller's own X and labels, and no others."""
 
-    def __init__(self, template: Any, data: TrainingSet, X: Any) -> None:
-        super().__init__(template, X)
-        self.sources, self.outputs = data.bootstrap.sources, data.targets.outputs
+    releases_gil = False
+
+    def __init__(self, template: Any, data: TrainingSet) -> None:
+        super().__init__(template, data, data.table)
         self.y = data.targets.given[self.sources]
         self.seconds = 2e-3 + 20e-9 * data.matrix.size  # at the least
         self._takes_weights = has_fit_parameter(template, "sample_weight")
@@ -246,11 +240,11 @@ class EstimatorLearner(Learner):
         return member
 
     def predict(self, member: Any, features: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
-        return EstimatorMembers.values_of(
+        return values_of(
             member, take_columns(_safe_indexing(self.X, rows), features), self.outputs, hard
         )
 
     def collect(
-        self, members: list[Any], features: Any, earlier: Members | None, n_jobs: int | None
+        self, fitted: list[Any], features: Any, templates: list[Any], n_jobs: int | None
     ) -> Members:
-        return EstimatorMembers(self.template, features, members, self.outputs)
+        return EstimatorMembers(self.template, self.schema, self.outputs, features, fitted)

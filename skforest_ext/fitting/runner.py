@@ -10,7 +10,6 @@ from joblib.parallel import get_active_backend
 from sklearn.utils import parallel as sklearn_parallel
 
 from skforest_ext.fitting.bag_fitter import BagFitter, Grown
-from skforest_ext.fitting.learners import EstimatorLearner
 from skforest_ext.parallel import count_threads, even_spans, stream_in_threads
 
 # How long a task in another process should take, to outweigh the cost of handing it out.
@@ -53,16 +52,18 @@ def _send_to_cluster(fitter: BagFitter, backend: Any) -> Any:
 class Runner:
     """Grows a fitter's members on whichever backend joblib is set to."""
 
-    def __init__(self, fitter: BagFitter, n_jobs: int | None) -> None:
+    def __init__(self, fitter: BagFitter, n_jobs: int | None, is_local: bool) -> None:
         self._fitter, self._n_jobs = fitter, n_jobs
         # Trees release the GIL. Other estimators may not, and need scikit-learn's settings.
-        is_other = isinstance(fitter.learner, EstimatorLearner)
+        is_other = not fitter.learner.releases_gil
         self._tools = sklearn_parallel if is_other else joblib
         self._prefer = None if is_other else "threads"
         self._backend = get_active_backend(prefer=self._prefer)[0]
-        self._is_threaded = not is_other and getattr(self._backend, "uses_threads", False)
+        self._is_threaded = not is_other and (
+            is_local or getattr(self._backend, "uses_threads", False)
+        )
         self._n_workers = 1 if self._is_threaded else joblib.effective_n_jobs(n_jobs)
-        is_remote = hasattr(self._backend, "client")
+        is_remote = not self._is_threaded and hasattr(self._backend, "client")
         self._shipped = _send_to_cluster(fitter, self._backend) if is_remote else fitter
 
     def grow(self, seeds: list[int]) -> Iterator[Grown]:

@@ -2,7 +2,18 @@
 
 from typing import Any, NamedTuple
 
-from skforest_ext.fitting.training_set import Sampling
+from scipy import sparse
+
+from skforest_ext.trees.grower.rules import is_covered
+from skforest_ext.trees.native.parameters import is_tree
+
+
+class Sampling(NamedTuple):
+    """The parameters that decide which rows are drawn."""
+
+    max_samples: Any
+    replace: bool
+    class_weight: Any
 
 
 class Settings(NamedTuple):
@@ -22,3 +33,8 @@ class Settings(NamedTuple):
     oob_score: Any
     root_seed: int
     n_jobs: int | None
+
+    def uses_grower(self, X: Any) -> bool:
+        """Whether this package's own grower will grow the members."""
+        is_possible = is_tree(self.template) and is_covered(self.template)
+        return is_possible and self.engine == "auto" and not sparse.issparse(X)

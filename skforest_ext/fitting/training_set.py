@@ -1,29 +1,26 @@
 """Checking what `fit` was given, and preparing it once for all members."""
 
+import dataclasses
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from skforest_ext.checks import check_groups, check_weights, number_labels
 from skforest_ext.data.schema import Schema
-from skforest_ext.data.tables import cast_matrix
-from skforest_ext.data.targets import Targets
-from skforest_ext.magnitudes import multiply_weights
+from skforest_ext.data.schema_learning import learn_schema, lists_columns
+from skforest_ext.data.tables import cast_matrix, check_size, check_table, column_names
+from skforest_ext.data.targets import Targets, read_targets
+from skforest_ext.fitting.settings import Sampling, Settings
+from skforest_ext.magnitudes import check_magnitude, multiply_weights
 from skforest_ext.sampling.bootstrap import Bootstrap, plan_bootstrap
-from skforest_ext.sampling.hashing import checksum, hash_rows, rank_targets
+from skforest_ext.sampling.hashing import checksum, content_matrix, hash_rows, rank_targets
 from skforest_ext.sampling.repeated_rows import DenseContent, SparseContent
 from skforest_ext.sampling.weights import class_factors
+from skforest_ext.scoring import as_scorer, check_weighable
 from skforest_ext.trees.grower.ranks import Ranks, rank_columns
-
-
-class Sampling(NamedTuple):
-    """The parameters that decide which rows are drawn."""
-
-    max_samples: Any
-    replace: bool
-    class_weight: Any
+from skforest_ext.trees.native.parameters import is_tree
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +38,7 @@ class TrainingSet:
     fingerprint: int  # of X and y as given
     bag_fingerprint: int  # of all that decides the bags, in any row order
     n_jobs: int | None
+    table: Any = None  # X as given, for members that are not trees
 
     @property
     def kept_sources(self) -> np.ndarray:
@@ -124,3 +122,39 @@ def prepare_training_set(
         ),
         n_jobs,
     )
+
+
+def _read_features(settings: Settings, X: Any) -> tuple[Schema, Any]:
+    """The schema, and X as numbers."""
+    is_fast = settings.uses_grower(X)
+    if lists_columns(settings.categorical_features) and not (is_fast or sparse.issparse(X)):
+        raise ValueError(
+            "categorical_features lists columns to split by subsets of levels, which only this "
+            'package\'s own grower does. It needs trees, engine="auto", splitter="best", squared '
+            "error, Gini or entropy, and no ccp_alpha or monotonic_cst. Change those, or pass "
+            "categorical_features=None for ordered codes."
+        )
+    if is_tree(settings.template) or settings.has_trend:
+        return learn_schema(X, settings.categorical_features, is_fast, settings.owner)
+    table = check_table(X, settings.owner, numeric=False)
+    check_size(table)
+    return Schema(table.shape[1], column_names(X)), content_matrix(table)
+
+
+def read_training_set(
+    settings: Settings, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Schema | None
+) -> TrainingSet:
+    """With an `earlier` schema, X is read by its columns."""
+    X = X if earlier is None else earlier.align(X, settings.owner)
+    schema, matrix = _read_features(settings, X)
+    schema = dataclasses.replace(schema, names=earlier.names) if earlier else schema
+    targets = read_targets(y, matrix.shape[0], settings.classify, settings.owner)
+    if not settings.classify:
+        check_magnitude(targets.numbers, "y")
+    data = prepare_training_set(
+        schema, matrix, targets, sample_weight, groups, settings.sampling, settings.n_jobs
+    )
+    if not isinstance(settings.oob_score, bool):
+        check_weighable(as_scorer(settings.oob_score), data.score_weights)
+    table = None if is_tree(settings.template) else check_table(X, settings.owner, numeric=False)
+    return dataclasses.replace(data, table=table)

@@ -6,11 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from skforest_ext.fitting.bag_fitter import BagFitter
-from skforest_ext.fitting.learners import GrowerLearner, NativeLearner
-from skforest_ext.fitting.runner import Runner
+from skforest_ext.fitting.growth import Growth
 from skforest_ext.fitting.settings import Settings
 from skforest_ext.fitting.training_set import TrainingSet
-from skforest_ext.jit.stream import spawn_seeds
 from skforest_ext.model.oob import Tally
 
 # n_estimators="auto" adds a round of members until the out-of-bag error that is owed to
@@ -25,20 +23,23 @@ def tune_max_features(fitter: BagFitter, settings: Settings, data: TrainingSet) 
 
     They have bags of their own, so that the choice flatters the final score little.
     """
-    assert isinstance(fitter.learner, GrowerLearner | NativeLearner)
-    n_features, seeds = (
-        data.schema.n_features,
-        spawn_seeds(~settings.root_seed, _PILOT_SIZE).tolist(),
-    )
+    wants_oob = settings.tune_max_features or settings.n_estimators == "auto"
+    if wants_oob and not data.bootstrap.sampler.leaves_units_out:
+        raise ValueError(
+            'n_estimators="auto" and max_features="oob" need out-of-bag rows: set bootstrap=True, '
+            "and fit on more than one row or group."
+        )
+    if not settings.tune_max_features:
+        return fitter
+    n_features = data.schema.n_features
     shares = np.array([n_features**-0.5, 1 / 10, 1 / 5, 1 / 3, 1 / 2, 3 / 4, 1])
     errors = {}
     for count in np.unique(np.maximum(shares * n_features + 1e-9, 1).astype(int)).tolist():
         pilot = dataclasses.replace(
             fitter, learner=fitter.learner.with_max_features(count), wants_oob=True
         )
-        tally = Tally(data.targets, data.score_weights)
-        for grown in Runner(pilot, settings.n_jobs).grow(seeds):
-            grown.count_in(tally)
+        tally = Growth(pilot, data).grow(~settings.root_seed, [range(_PILOT_SIZE)]).tally
+        assert tally is not None
         errors[count] = np.subtract(*tally.squared_errors())
     return dataclasses.replace(
         fitter, learner=fitter.learner.with_max_features(min(errors, key=errors.__getitem__))

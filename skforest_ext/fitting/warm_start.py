@@ -1,15 +1,18 @@
 """Whether a fit may continue an earlier model, and which members keep their bags."""
 
+import dataclasses
 import warnings
+from typing import NamedTuple
 
 from skforest_ext.fitting.bag_fitter import Grown
 from skforest_ext.fitting.settings import Settings
 from skforest_ext.fitting.training_set import TrainingSet
+from skforest_ext.model.merge import merge_models
 from skforest_ext.model.model import Model
 from skforest_ext.trees.native.parameters import is_tree
 
 
-def check_continuation(earlier: Model, settings: Settings, data: TrainingSet) -> None:
+def _check_continuation(earlier: Model, settings: Settings, data: TrainingSet) -> None:
     if isinstance(settings.n_estimators, int) and settings.n_estimators < len(earlier):
         raise ValueError(
             f"n_estimators={settings.n_estimators} must be larger or equal to "
@@ -24,31 +27,55 @@ def check_continuation(earlier: Model, settings: Settings, data: TrainingSet) ->
     if settings.n_estimators == len(earlier):
         warnings.warn(
             "Warm-start fitting without increasing n_estimators does not fit new trees.",
-            stacklevel=5,
+            stacklevel=6,
         )
 
 
-def members_to_keep(earlier: Model | None, settings: Settings, data: TrainingSet) -> list[Grown]:
-    """The earlier members, if their bags are bags of this very training set."""
-    if (
-        earlier is None
-        or earlier.bags is None
-        or earlier.bags.bag_fingerprint != data.bag_fingerprint
-    ):
-        return []
-    is_alike = is_tree(earlier.members.template) == is_tree(settings.template)
-    if (
-        earlier.schema != data.schema
-        or not is_alike
-        or (earlier.trends is not None) != settings.has_trend
-    ):
-        return []
-    nothing = [None] * len(earlier)
+def _has_bags_of(earlier: Model, settings: Settings, data: TrainingSet) -> bool:
+    """Whether the earlier members' bags are bags of this very training set."""
+    return (
+        earlier.bags is not None
+        and earlier.bags.bag_fingerprint == data.bag_fingerprint
+        and earlier.schema == data.schema
+        and is_tree(earlier.members.template) == is_tree(settings.template)
+        and (earlier.trends is not None) == settings.has_trend
+    )
+
+
+class Start(NamedTuple):
+    """What a fit starts from."""
+
+    kept: list[Grown]
+    # Members grown on other rows may have seen any of these, so none counts as out of bag.
+    foreign: Model | None = None
+
+    @property
+    def n_members(self) -> int:
+        return len(self.foreign or self.kept)
+
+    def joined_with(self, model: Model) -> Model:
+        if self.foreign is None:
+            return model
+        why = "warm_start added members on other rows, weights, groups or sampling parameters"
+        return merge_models([dataclasses.replace(self.foreign, hard=model.hard), model], why)
+
+
+def plan_start(earlier: Model | None, settings: Settings, data: TrainingSet) -> Start:
+    if earlier is None:
+        return Start([])
+    _check_continuation(earlier, settings, data)
+    if not (earlier.bags and _has_bags_of(earlier, settings, data)):
+        if settings.n_estimators == "auto":
+            raise ValueError(
+                'n_estimators="auto" cannot continue a model that was fitted on other data.'
+            )
+        return Start([], earlier)
+    members, nothing = earlier.members, [None] * len(earlier)
     trends = nothing if earlier.trends is None else earlier.trends
     parts = (
-        earlier.bags.seeds.tolist(),
-        earlier.members.fitted,
-        earlier.members.features or nothing,
+        members.fitted,
+        members.features or nothing,
         trends,
+        map(members.template_of, range(len(earlier))),
     )
-    return [Grown(*part) for part in zip(*parts, strict=True)]
+    return Start([Grown(*part) for part in zip(earlier.bags.seeds.tolist(), *parts, strict=True)])

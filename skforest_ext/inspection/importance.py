@@ -5,16 +5,12 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from scipy import sparse
-from sklearn.utils import _safe_indexing, check_random_state, check_scalar
+from sklearn.utils import check_random_state, check_scalar
 
 from skforest_ext.data.schema import Schema
 from skforest_ext.inspection.replay import Replay
-from skforest_ext.model.members.base import TreeMembers
 from skforest_ext.results import Result, plot_text
-from skforest_ext.trees.packed.keys import make_keys
 
 _MAX_BARS = 20
 
@@ -103,20 +99,6 @@ def _read_groups(feature_groups: Any, schema: Schema) -> tuple[list[Any], list[l
     ], groups
 
 
-def _shuffled(X: Any, spare: Any, columns: list[int], order: np.ndarray) -> Any:
-    """X with some columns in another row order. An array's are written into its copy `spare`."""
-    if isinstance(X, np.ndarray):
-        for column in columns:
-            spare[:, column] = X[:, column].take(order, axis=0)
-        return spare
-    if sparse.issparse(X):
-        chosen = np.zeros(X.shape[1], X.dtype)
-        chosen[columns] = 1
-        return sparse.csr_array(X.multiply(1 - chosen) + X[order].multiply(chosen))
-    frame = nw.from_native(X)
-    return frame.with_columns(*(frame[:, column][order] for column in columns)).to_native()
-
-
 def _member_importances(
     replay: Replay,
     groups: list[list[int]],
@@ -128,40 +110,21 @@ def _member_importances(
     model, rows = replay.model, rows[replay.weights_of(rows) > 0]
     if not len(rows):
         return None
-    X, y, weights = (
-        _safe_indexing(replay.X, rows),
-        replay.targets.numbers[rows],
-        replay.weights_of(rows),
-    )
-    everyone, shares = np.arange(len(rows), dtype=np.int32), weights / weights.sum() / y.shape[1]
-    truth = (
-        (everyone[:, None] * y.shape[1] + np.arange(y.shape[1])) * model.outputs.n_classes
-        + y.astype(np.intp)
-        if model.outputs.classes
-        else None
+    y, weights = replay.targets.numbers[rows], replay.weights_of(rows)
+    shares = weights / weights.sum() / y.shape[1]
+    truth = np.arange(y.size).reshape(y.shape) * model.outputs.n_classes + y.clip(0, 2**31).astype(
+        np.intp
     )
 
-    def error(X: Any) -> float:
-        values = model.predict_member(number, X, everyone, hard=True)
-        errors = (values - y) ** 2 if truth is None else 1 - values.take(truth)
+    def error(values: np.ndarray) -> float:
+        errors = 1 - values.take(truth) if model.outputs.classes else (values - y) ** 2
         return float(np.einsum("ij,i->", errors, shares))
 
-    is_used, first_column = np.ones(model.schema.n_features, bool), 0
-    if isinstance(model.members, TreeMembers) and model.trends is None:
-        is_used = model.members.used_features(number)
-        if isinstance(X, np.ndarray):  # or each shuffle would turn all columns into keys again
-            X, first_column = make_keys(X, model.needs_float64), 1
-    spare = X.copy() if isinstance(X, np.ndarray) else None
-    rises, baseline = np.zeros(len(groups)), error(X)
     generator = np.random.default_rng([seed, number])
-    for order in (generator.permutation(len(rows)) for _ in range(n_repeats)):
-        for place, features in enumerate(groups):
-            if is_used[features].any():
-                columns = [first_column + feature for feature in features]
-                rises[place] += error(_shuffled(X, spare, columns, order)) - baseline
-                if spare is not None:
-                    spare[:, columns] = X[:, columns]
-    return rises / n_repeats
+    orders = [generator.permutation(len(rows)) for _ in range(n_repeats)]
+    shuffles = [([], orders[0]), *((columns, order) for order in orders for columns in groups)]
+    baseline, *errors = map(error, model.predict_shuffled(number, replay.X, rows, shuffles, True))
+    return (np.reshape(errors, (n_repeats, -1)) - baseline).sum(axis=0) / n_repeats
 
 
 def oob_importance(

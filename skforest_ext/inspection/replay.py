@@ -5,48 +5,30 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from skforest_ext.data.tables import cast_matrix
 from skforest_ext.data.targets import read_targets
-from skforest_ext.ensemble.base import BaseOOBEnsemble
+from skforest_ext.ensemble.base import fitted_model
 from skforest_ext.jit.gate import require
-from skforest_ext.model.members.base import TreeMembers
 from skforest_ext.parallel import count_threads, stream_in_threads
-from skforest_ext.sampling.hashing import checksum, content_matrix, hash_rows
+from skforest_ext.sampling.hashing import checksum, hash_rows
 
 Result = TypeVar("Result")
-_SECONDS_PER_ROW = 20e-9
-
-
-def check_is_ours(estimator: Any) -> None:
-    if not isinstance(estimator, BaseOOBEnsemble):
-        raise TypeError(
-            f"This takes a skforest_ext estimator, not {type(estimator).__name__}. Of a Pipeline, "
-            "pass pipeline[-1] and pipeline[:-1].transform(X)."
-        )
 
 
 class Replay:
     def __init__(self, estimator: Any, X: Any, y: Any) -> None:
-        check_is_ours(estimator)
-        self.model, owner = estimator._fitted, type(estimator).__name__
+        self.model, owner = fitted_model(estimator), type(estimator).__name__
         model = self.model
         if model.bags is None:
             raise ValueError(f"This {owner} does not know its out-of-bag rows: {model.why_no_oob}.")
         self.bags, self.weights, self._n_jobs = model.bags, model.bags.weights, estimator.n_jobs
-        self.X = model.prepare(X, owner)
-        self.targets = read_targets(y, self.X.shape[0], model.outputs.classes is not None, owner)
-        matrix = self.X
-        if not isinstance(model.members, TreeMembers):
-            matrix = (
-                model.numbers(matrix)
-                if model.trends is not None
-                else cast_matrix(content_matrix(matrix), model.needs_float64)
-            )
-        if checksum(hash_rows(matrix, self.targets)) != self.bags.fingerprint:
+        self.X = model.read(X, owner)
+        self.n_rows = self.X.table.shape[0]
+        self.targets = read_targets(y, self.n_rows, model.outputs.classes is not None, owner)
+        if checksum(hash_rows(self.X.matrix, self.targets)) != self.bags.fingerprint:
             raise ValueError(
                 "X and y must be the training data of this model, with the rows in the same order."
             )
-        require(len(self.bags.sampler.row_units) == self.X.shape[0], "stored bags' rows")
+        require(len(self.bags.sampler.row_units) == self.n_rows, "stored bags' rows")
         require(self.targets.outputs.width == model.outputs.width, "stored classes")
 
     def map_members(
@@ -60,8 +42,7 @@ class Replay:
         def call(number: int) -> Result:
             return function(number, sampler.out_of_bag(sampler.draw(int(self.bags.seeds[number]))))
 
-        per_row = _SECONDS_PER_ROW * (1 if isinstance(self.model.members, TreeMembers) else 100)
-        seconds = per_row * n_passes * self.X.shape[0]
+        seconds = self.model.members.seconds_per_row * n_passes * self.n_rows
         n_threads = count_threads(self._n_jobs, seconds * len(self.model)) if seconds > 3e-4 else 1
         return stream_in_threads(call, range(len(self.model)), n_threads)
 

@@ -14,7 +14,9 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing, check_random_state, check_scalar, indexable
 
-from skforest_ext.inspection.replay import Replay, check_is_ours
+from skforest_ext.classes import align_shares
+from skforest_ext.ensemble.base import check_is_ours, fitted_model
+from skforest_ext.inspection.replay import Replay
 from skforest_ext.results import Result, plain_text
 
 _MEMBERS_PER_REFIT = 4
@@ -74,20 +76,15 @@ def _resample_units(
 
 def _member_values(refit: Any, X_eval: Any, classes: list[np.ndarray] | None) -> np.ndarray:
     """As `(members, rows, columns)`, on all `classes` although the refit may lack some."""
-    model = refit._fitted
-    X_eval = model.prepare(X_eval, type(refit).__name__)
-    rows = np.arange(X_eval.shape[0], dtype=np.int32)
-    values = np.array(
-        [model.predict_member(number, X_eval, rows, model.hard) for number in range(len(model))]
-    )
-    if classes is None:
-        return values
-    shares = model.outputs.shares(values.reshape(-1, values.shape[2]))
-    spread = [
-        own @ (known[:, None] == every)
-        for own, known, every in zip(shares, model.outputs.classes, classes, strict=True)
-    ]
-    return np.hstack(spread).reshape(len(model), len(rows), -1)
+    model = fitted_model(refit)
+    X = model.read(X_eval, type(refit).__name__)
+    values = [model.predict_member(n, X, X.all_rows, model.hard) for n in range(len(model))]
+    if classes and model.outputs.classes:
+        values = [
+            align_shares(model.outputs.shares(own), model.outputs.classes, classes)
+            for own in values
+        ]
+    return np.array(values)
 
 
 def variance_decomposition(

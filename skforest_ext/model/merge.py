@@ -10,11 +10,7 @@ from skforest_ext.checks import number_labels
 from skforest_ext.data.levels import MAX_LEVELS, Levels, are_rising_numbers, sort_levels
 from skforest_ext.data.schema import Schema
 from skforest_ext.data.targets import Outputs
-from skforest_ext.model.members.base import EstimatorMembers, Members, TreeMembers
 from skforest_ext.model.model import Model
-from skforest_ext.trees.native.fit import spread_classes
-from skforest_ext.trees.packed.forest import PackedTree, Shape, join_trees
-from skforest_ext.trees.packed.unpacked import pack_tree
 
 
 def without_bags(model: Model, why: str, **changes: Any) -> Model:
@@ -26,25 +22,20 @@ def without_bags(model: Model, why: str, **changes: Any) -> Model:
 def select_members(model: Model, numbers: Sequence[int], why: str) -> Model:
     if not len(numbers):
         raise ValueError("An ensemble needs at least one member.")
-    members = model.members
-    fitted: Any = [members.fitted[number] for number in numbers]
-    if isinstance(members, TreeMembers):
-        fitted = join_trees(fitted, members.fitted.shape)
-        members = dataclasses.replace(members, templates=[members.templates[n] for n in numbers])
-    features = members.features and [members.features[number] for number in numbers]
+    picks = [(model.members, number) for number in numbers]
     return without_bags(
         model,
         why,
-        members=dataclasses.replace(members, fitted=fitted, features=features),
+        members=model.members.gathered(picks, model.schema, model.outputs),
         trends=None if model.trends is None else model.trends[list(numbers)],
     )
 
 
 def _schema_with_empty_columns_filled(model: Model, others: list[Schema]) -> Schema:
     """A shard cannot tell what a column without values holds, and no tree splits on it."""
-    schema, members = model.schema, model.members
+    schema = model.schema
     for other in others:
-        if not isinstance(members, TreeMembers) or other.n_features != schema.n_features:
+        if other.n_features != schema.n_features:
             continue
         for column in other.kinds:
             is_unknown = column not in schema.kinds or schema.levels.get(column) == []
@@ -69,7 +60,8 @@ def _respell_levels(models: Sequence[Model]) -> list[Model]:
             levels[column] = Levels(seen.get(column, []), True).respell(levels[column])
             seen[column] = list({*seen.get(column, []), *levels[column]})
         schema = dataclasses.replace(model.schema, levels=levels)
-        respelt.append(dataclasses.replace(model, schema=schema))
+        members = dataclasses.replace(model.members, schema=schema)
+        respelt.append(dataclasses.replace(model, members=members))
     return respelt
 
 
@@ -119,30 +111,6 @@ def _merge_outputs(outputs: list[Outputs]) -> Outputs:
     return Outputs(outputs[0].count, [number_labels(np.concatenate(o), "y")[0] for o in by_output])
 
 
-def _aligned_trees(
-    model: Model, schema: Schema, outputs: Outputs, shape: Shape
-) -> list[PackedTree]:
-    """The model's trees, with classes and levels numbered as in the merged model."""
-    members = model.members
-    assert isinstance(members, TreeMembers)
-    if model.schema == schema and model.outputs.has_classes_of(outputs):
-        return list(members.fitted)
-    codes = {}
-    for column in model.schema.subsets:
-        places = {level: code for code, level in enumerate(schema.levels[column])}
-        codes[column] = np.array([places[level] for level in model.schema.levels[column]])
-    classes = [*map(np.searchsorted, outputs.classes or [], model.outputs.classes or [])]
-    trees, shape = [], shape._replace(needs_float64=model.needs_float64)  # joining widens them
-    for number, packed in enumerate(members.fitted):
-        tree = members.unpacked(number)
-        subsets = {
-            node: codes[tree.features[node]][listed] for node, listed in tree.subsets.items()
-        }
-        values = spread_classes(tree.values, classes, shape) if classes else tree.values
-        trees.append(pack_tree(tree._replace(subsets=subsets, values=values), shape, packed.shared))
-    return trees
-
-
 def merge_models(models: Sequence[Model], why: str) -> Model:
     """One model in which every member has one vote. `why` explains the lack of OOB figures."""
     models = _respell_levels(models)
@@ -154,34 +122,12 @@ def merge_models(models: Sequence[Model], why: str) -> Model:
     schemas = [model.schema for model in models]
     schema = _merge_schemas([_schema_with_empty_columns_filled(model, schemas) for model in models])
     outputs = _merge_outputs([model.outputs for model in models])
-    needs_float64 = any(model.needs_float64 for model in models)
-    features = None
-    if any(model.members.features for model in models):
-        everything = [np.arange(schema.n_features, dtype=np.int32)]
-        features = [
-            own for model in models for own in model.members.features or everything * len(model)
-        ]
-
-    members: Members
-    if isinstance(first.members, TreeMembers):
-        shape = first.members.fitted.shape._replace(
-            n_classes=outputs.n_classes,
-            needs_float64=needs_float64,
-            has_subsets=bool(schema.subsets),
-        )
-        trees = [tree for model in models for tree in _aligned_trees(model, schema, outputs, shape)]
-        templates = [own for model in models for own in getattr(model.members, "templates", [])]
-        members = TreeMembers(first.members.template, features, join_trees(trees, shape), templates)
-    else:
-        fitted = [member for model in models for member in model.members.fitted]
-        members = EstimatorMembers(first.members.template, features, fitted, outputs)
+    picks = [(model.members, number) for model in models for number in range(len(model))]
     return without_bags(
         first,
         why,
-        schema=schema,
-        outputs=outputs,
-        members=members,
-        needs_float64=needs_float64,
+        members=first.members.gathered(picks, schema, outputs),
+        needs_float64=any(model.needs_float64 for model in models),
         trends=None if first.trends is None else np.concatenate([model.trends for model in models]),
         n_copies=sum(model.n_copies for model in models),
     )

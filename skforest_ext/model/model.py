@@ -1,23 +1,21 @@
 """A fitted model: all that `fit` learns, in one object that is replaced whole or not at all."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils import _safe_indexing
 
 from skforest_ext.data.schema import Schema
-from skforest_ext.data.tables import cast_matrix
+from skforest_ext.data.tables import cast_matrix, shuffled_tables
 from skforest_ext.data.targets import Outputs
 from skforest_ext.jit.gate import FINITE, NOT_NEGATIVE, admit, require
 from skforest_ext.model.intervals import Calibration
-from skforest_ext.model.members.base import Members, TreeMembers
+from skforest_ext.model.members.base import Inputs, Members, Shuffle, moments_of
 from skforest_ext.model.oob import OutOfBag
 from skforest_ext.model.trend import LinearModel, average_trends
 from skforest_ext.sampling.sampler import Sampler
-from skforest_ext.trees.packed.forest import moments_about
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +37,6 @@ class Bags:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    schema: Schema
-    outputs: Outputs
     members: Members
     engine: str
     hard: bool
@@ -74,7 +70,15 @@ class Model:
             require(self.calibration.coefficients.shape[1] == outputs.width, "intervals' parts")
 
     def __len__(self) -> int:
-        return len(self.members.fitted)
+        return len(self.members)
+
+    @property
+    def schema(self) -> Schema:
+        return self.members.schema
+
+    @property
+    def outputs(self) -> Outputs:
+        return self.members.outputs
 
     @cached_property
     def _mean_trend(self) -> LinearModel:
@@ -82,64 +86,50 @@ class Model:
         return average_trends(self.trends)
 
     def uses_feature(self, feature: int) -> bool:
-        """Whether a tree splits on it, or a trend has a slope for it."""
-        assert isinstance(self.members, TreeMembers)
+        """Whether a member may depend on it, or a trend has a slope for it."""
         if self.trends is not None and self.trends[:, feature, 1:].any():
             return True
         return any(self.members.used_features(number)[feature] for number in range(len(self)))
 
-    def read(self, X: Any, owner: str) -> Any:
-        """X as the members take it."""
-        if isinstance(self.members, TreeMembers):
-            return self.schema.encode(X, owner)
-        return self.schema.align(X, owner)
+    def estimator(self, number: int) -> Any:
+        return self.members.estimator(number, int(self.bags.seeds[number]) if self.bags else None)
 
-    def prepare(self, X: Any, owner: str) -> Any:
-        """As `read`, and converted once and for all, for members that are asked one by one."""
-        return self._cast(self.read(X, owner))
+    def read(self, X: Any, owner: str) -> Inputs:
+        return Inputs(self.members.read(X, owner), self._matrix_of)
 
-    def _cast(self, X: Any) -> Any:
-        return cast_matrix(X, self.needs_float64) if isinstance(self.members, TreeMembers) else X
+    def _matrix_of(self, table: Any) -> Any:
+        return cast_matrix(self.members.numbers(table, self.trends is not None), self.needs_float64)
 
-    def numbers(self, X: Any) -> np.ndarray:
-        """What `read` returned, as a trend takes it."""
-        if not isinstance(self.members, TreeMembers):
-            X = self.schema.encode(X, "the trend")
-        return cast_matrix(X.toarray() if sparse.issparse(X) else X, self.needs_float64)
-
-    def predict(self, X: Any, n_jobs: int | None) -> np.ndarray:
-        """The members' mean for what `read` returned, as `(n_rows, outputs.width)`."""
+    def predict(self, X: Inputs, n_jobs: int | None) -> np.ndarray:
+        """The members' mean, as `(n_rows, outputs.width)`."""
         values = self.members.predict(X, self.hard, n_jobs)
         if self.trends is not None:
-            values += self._mean_trend.predict(self.numbers(X))
+            values += self._mean_trend.predict(X.matrix)
         return values
 
-    def predict_interval(self, X: Any, confidence: float, n_jobs: int | None) -> np.ndarray:
-        """For what `read` returned, as `(n_rows, n_outputs, 2)`."""
+    def predict_interval(self, X: Inputs, confidence: float, n_jobs: int | None) -> np.ndarray:
+        """As `(n_rows, n_outputs, 2)`."""
         if self.calibration is None:
-            why = (
-                self.why_no_oob if self.oob is None else "too few rows were out of two bags or more"
-            )
+            why = "too few rows were out of two bags or more" if self.oob else self.why_no_oob
             raise ValueError(f"predict_interval needs out-of-bag residuals, but {why}.")
-        means, spreads = self._moments(X, n_jobs)
-        return means[:, :, None] + self.calibration.offsets(X, spreads, confidence, n_jobs)
+        each = (self.predict_member(number, X, X.all_rows, False) for number in range(len(self)))
+        means, spreads = (
+            self.members.moments(X, n_jobs) if self.trends is None else moments_of(each)
+        )
+        return means[:, :, None] + self.calibration.offsets(X.table, spreads, confidence, n_jobs)
 
-    def _moments(self, X: Any, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and the standard deviation of the members' predictions."""
-        if isinstance(self.members, TreeMembers) and self.trends is None:
-            return self.members.fitted.moments(X, n_jobs)
-        X, rows = self._cast(X), np.arange(X.shape[0], dtype=np.int32)
-        first = self.predict_member(0, X, rows, False)
-        sums, squares = np.zeros((2, *first.shape))
-        for number in range(1, len(self)):
-            gaps = self.predict_member(number, X, rows, False) - first
-            sums, squares = sums + gaps, squares + gaps**2
-        return moments_about(first, sums, squares, len(self))
-
-    def predict_member(self, number: int, X: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
-        """One member's values for some rows of what `prepare` returned."""
+    def predict_member(self, number: int, X: Inputs, rows: np.ndarray, hard: bool) -> np.ndarray:
         values = self.members.predict_one(number, X, rows, hard)
         if self.trends is not None:
-            trend = average_trends(self.trends[number : number + 1])
-            values += trend.predict(self.numbers(_safe_indexing(X, rows)))
+            values += average_trends(self.trends[[number]]).predict(X.matrix[rows])
         return values
+
+    def predict_shuffled(
+        self, number: int, X: Inputs, rows: np.ndarray, shuffles: list[Shuffle], hard: bool
+    ) -> Iterator[np.ndarray]:
+        """As `predict_member`, under each shuffle in turn."""
+        values = self.members.predict_shuffled(number, X, rows, shuffles, hard)
+        if self.trends is None:
+            return values
+        trend = average_trends(self.trends[[number]])
+        return map(np.add, values, map(trend.predict, shuffled_tables(X.matrix[rows], shuffles)))

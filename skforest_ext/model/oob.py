@@ -8,7 +8,7 @@ import numpy as np
 from skforest_ext.data.targets import Targets
 from skforest_ext.jit.compiler import kernel
 from skforest_ext.jit.pointers import pointer, read_only, skip
-from skforest_ext.scoring import score_predictions
+from skforest_ext.scoring import r_squared, score_predictions
 
 _ALL = slice(None)
 
@@ -117,26 +117,18 @@ class Tally:
         y, predicted = (part[rows].reshape(len(rows), -1) for part in (y, stored.predicted))
         if stored.classes is not None:
             return float(np.average((y == predicted).all(axis=1), weights=weights))
-        return (
-            _r2(y, predicted, weights / weights.max()) if np.count_nonzero(weights) > 1 else np.nan
-        )
+        errors, spreads = _errors_and_spreads(y, predicted, weights)
+        return float(r_squared(errors, spreads, np.count_nonzero(weights)))
 
 
-def _r2(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> float:
-    """As `r2_score`, at any scale of y, and without checks that cost as much as a small fit."""
-    deviations = y - y[0]
-    deviations = deviations - np.average(deviations, axis=0, weights=weights)
+def _errors_and_spreads(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> Any:
+    """Sums of squares in a unit that keeps them finite. Rounding is no error beside a constant."""
+    deviations, weights = y - y[0], weights / weights.max()
+    deviations -= np.average(deviations, axis=0, weights=weights)
     scales = abs(deviations).max(axis=0)
-    is_constant = scales == 0
-    scales = np.where(is_constant, 1.0, scales)
-    errors, totals = (
-        ((part / scales) ** 2 * weights[:, None]).sum(axis=0)
-        for part in (y - predicted, deviations)
-    )
-    is_exact = np.isclose(y, predicted, rtol=1e-12, atol=0).all(axis=0)
-    return float(
-        np.where(is_constant, is_exact, 1 - errors / np.where(totals > 0, totals, 1)).mean()
-    )
+    is_exact = (scales == 0) & np.isclose(y, predicted, rtol=1e-12, atol=0).all(axis=0)
+    parts = np.where(is_exact, 0, y - predicted), deviations
+    return [((part / (scales + (scales == 0))) ** 2 * weights[:, None]).sum(0) for part in parts]
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,14 +14,16 @@ from skforest_ext.data.schema import Schema
 from skforest_ext.data.targets import Outputs
 from skforest_ext.jit.gate import admit, admit_count, require
 from skforest_ext.model.intervals import Calibration
-from skforest_ext.model.members.base import EstimatorMembers, Members, TreeMembers
+from skforest_ext.model.members.base import Members
+from skforest_ext.model.members.estimators import EstimatorMembers
+from skforest_ext.model.members.trees import TreeMembers, shape_of
 from skforest_ext.model.migrations import upgrade
 from skforest_ext.model.model import Bags, Model
 from skforest_ext.model.oob import OutOfBag
 from skforest_ext.sampling.sampler import Sampler
-from skforest_ext.trees.native.parameters import tree_from_state, tree_to_state
+from skforest_ext.trees.native.parameters import tree_from_state
 from skforest_ext.trees.packed.codec import expand, forest_from_state, forest_to_state, squeeze
-from skforest_ext.trees.packed.forest import PackedForest, Shape, join_trees
+from skforest_ext.trees.packed.forest import PackedForest, join_trees
 
 FORMAT_VERSION = 2
 _OOB_ARRAYS = ("values", "counts")
@@ -101,7 +103,7 @@ def _calibration_from_state(
 
 
 def _read_forest(state: dict[str, Any], schema: Schema, outputs: Outputs) -> PackedForest:
-    shape = Shape(schema.n_features, outputs.count, outputs.n_classes, False, bool(schema.subsets))
+    shape = shape_of(schema, outputs, False)
     forest = forest_from_state(state, shape, schema.subset_sizes)
     for shares in outputs.shares(forest.own_values) if outputs.classes else []:
         admit(shares, "class shares", np.float64, (None, None), (0, 1 + 1e-9))
@@ -115,15 +117,9 @@ def _labels_to_state(labels: np.ndarray) -> Any:
     return [label.item() if isinstance(label, np.generic) else label for label in labels.tolist()]
 
 
-def _templates_to_state(templates: list[Any]) -> list[Any]:
-    """Each run of members that share one, as the template and their number."""
-    runs = ([*run] for _, run in itertools.groupby(templates, id))
-    return [[tree_to_state(run[0]), len(run)] for run in runs]
-
-
 def model_to_state(model: Model) -> dict[str, Any]:
     schema, members, classes = model.schema, model.members, model.outputs.classes
-    are_trees = isinstance(members, TreeMembers)
+    forest, unchecked = members.state()
     checked = {
         "n_features": schema.n_features,
         "names": schema.names,
@@ -135,7 +131,7 @@ def model_to_state(model: Model) -> dict[str, Any]:
         "blanks": schema.blanks,
         "n_outputs": model.outputs.count,
         "classes": classes and [_labels_to_state(labels) for labels in classes],
-        "forest": forest_to_state(members.fitted) if isinstance(members, TreeMembers) else None,
+        "forest": forest,
         "features": members.features,
         "engine": model.engine,
         "hard": model.hard,
@@ -151,10 +147,7 @@ def model_to_state(model: Model) -> dict[str, Any]:
         "format": FORMAT_VERSION,
         "checked": checked,
         "checksum": _checksum(checked),
-        # The user's own objects, which only their own classes can vouch for.
-        "template": tree_to_state(members.template) if are_trees else members.template,
-        "estimators": None if are_trees else members.fitted,
-        "templates": _templates_to_state(getattr(members, "templates", [])),
+        **unchecked,
         "oob_score": model.oob and model.oob.score,
         "oob_scoring": model.oob_scoring,
     }
@@ -179,7 +172,9 @@ def _read_model(state: dict[str, Any]) -> Model:
     features = parts["features"] and [expand(own) for own in parts["features"]]
     members: Members
     if parts["forest"] is None:
-        members = EstimatorMembers(state["template"], features, state["estimators"], outputs)
+        members = EstimatorMembers(
+            state["template"], schema, outputs, features, state["estimators"]
+        )
     else:
         forest = _read_forest(parts["forest"], schema, outputs)
         require(forest.shape.needs_float64 == parts["needs_float64"], "trees' shapes")
@@ -189,13 +184,13 @@ def _read_model(state: dict[str, Any]) -> Model:
         require(sum(counts) == len(forest), "templates")
         runs = ([tree_from_state(own)] * count for own, count in state["templates"])
         templates = [*itertools.chain(*runs)]
-        members = TreeMembers(tree_from_state(state["template"]), features, forest, templates)
+        members = TreeMembers(
+            tree_from_state(state["template"]), schema, outputs, features, forest, templates
+        )
     oob = parts["oob"] and OutOfBag(
         score=state["oob_score"], **{name: _expanded(parts["oob"][name]) for name in _OOB_ARRAYS}
     )
     return Model(
-        schema,
-        outputs,
         members,
         parts["engine"],
         bool(parts["hard"]),

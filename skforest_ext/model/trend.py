@@ -30,7 +30,8 @@ class LinearModel(NamedTuple):
     if_missing: np.ndarray  # what a feature adds instead
     intercepts: np.ndarray
 
-    def predict(self, X: np.ndarray) -> np.ndarray:
+    def predict(self, X: Any) -> np.ndarray:
+        X = X.toarray() if sparse.issparse(X) else X
         out = np.empty((len(X), len(self.intercepts)))
         _evaluate(read_only(X), self, out)
         if not np.isfinite(out).all():

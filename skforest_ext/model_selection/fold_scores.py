@@ -15,7 +15,7 @@ from sklearn.metrics._scorer import _Scorer
 from skforest_ext.checks import check_weights
 from skforest_ext.model_selection.folds import methods_for, predict_with
 from skforest_ext.model_selection.metrics import Metric
-from skforest_ext.model_selection.summary import CVSummary
+from skforest_ext.model_selection.summary import CVSummary, add_metric
 from skforest_ext.model_selection.sums import BY_OUTPUT, NEEDS, Sums, evaluate, pool, sum_folds
 from skforest_ext.scoring import Predictions, score_predictions
 
@@ -123,7 +123,7 @@ class Ledger:
                 note = f"Pooled {metric.name} needs a scorer with max_outputs={n_outputs}."
             else:
                 pooled = evaluate(metric.sum_name, pool(sums))[0]
-            summary._add(metric, per_fold, pooled, note=note)
+            add_metric(summary, metric, per_fold, pooled, note=note)
         return summary
 
 

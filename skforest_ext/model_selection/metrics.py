@@ -71,6 +71,8 @@ def _from_name(name: str) -> Metric:
 
 
 def _from_entry(entry: Any) -> Metric:
+    if isinstance(entry, Metric):
+        return entry
     if isinstance(entry, str):
         return _from_name(entry)
     if not callable(entry):

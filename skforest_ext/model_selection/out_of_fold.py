@@ -10,6 +10,7 @@ from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from skforest_ext.checks import check_labels, check_weights, number_labels, some
+from skforest_ext.classes import align_shares, shares_by_output
 from skforest_ext.model_selection.folds import (
     fit_parameters,
     methods_for_table,
@@ -17,47 +18,29 @@ from skforest_ext.model_selection.folds import (
     take_rows,
     uses_groups,
 )
-from skforest_ext.model_selection.table import OOFTable, Origin
+from skforest_ext.model_selection.table import OOFTable, Origin, with_origin
 from skforest_ext.model_selection.table.ids import Ids
 from skforest_ext.scoring import Predictions
 
 Split = tuple[np.ndarray, np.ndarray]
 
 
-def _join_probabilities(
-    shares: list[np.ndarray], classes: list[np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
+def _join_probabilities(folds: list[Predictions], n_outputs: int) -> tuple[Any, Any]:
     """On the classes of all folds: one that a fold's training rows lacked gets 0 there."""
-    every = np.unique(np.concatenate(classes))
-    blocks = [np.zeros((len(part), len(every))) for part in shares]
-    for block, part, own in zip(blocks, shares, classes, strict=True):
-        block[:, np.searchsorted(every, own)] = part
-    return np.concatenate(blocks), every
+    parts = [shares_by_output(fold.probabilities, fold.classes, n_outputs) for fold in folds]
+    classes = [np.unique(np.concatenate(own)) for own in zip(*(k for _, k in parts), strict=True)]
+    joined = [
+        np.concatenate([align_shares([own[i]], [known[i]], [every]) for own, known in parts])
+        for i, every in enumerate(classes)
+    ]
+    return (joined[0], classes[0]) if n_outputs == 1 else (joined, classes)
 
 
 def _join_predictions(folds: list[Predictions]) -> Predictions:
     predicted, first = np.concatenate([fold.predicted for fold in folds]), folds[0]
-    is_single = predicted.ndim == 1
-    classes: Any = None
-    probabilities: Any = None
-    decisions = None
-    if isinstance(first.probabilities, list):
-        outputs = [
-            _join_probabilities(
-                [fold.probabilities[i] for fold in folds], [fold.classes[i] for fold in folds]
-            )
-            for i in range(len(first.probabilities))
-        ]
-        probabilities, classes = map(list, zip(*outputs, strict=True))
-    elif first.probabilities is not None and is_single:
-        probabilities, classes = _join_probabilities(
-            [f.probabilities for f in folds], [f.classes for f in folds]
-        )
-    elif first.probabilities is not None:  # multilabel: a column for each label's positive class
-        probabilities = [
-            np.c_[1 - p, p] for p in np.concatenate([fold.probabilities for fold in folds]).T
-        ]
-        classes = [np.array([0, 1])] * len(probabilities)
+    is_single, probabilities, classes, decisions = predicted.ndim == 1, None, None, None
+    if first.probabilities is not None:
+        probabilities, classes = _join_probabilities(folds, predicted[:1].size)
     # Decisions about different sets of classes cannot be lined up.
     if is_single and all(
         f.decisions is not None and np.array_equal(f.classes, first.classes) for f in folds
@@ -129,8 +112,9 @@ class Source:
             decision=stored.decisions,
             classes=stored.classes,
         )
-        table._origin = Origin(self.ids.values, splits, rows, len(splits) - len(predictions))
-        return table
+        return with_origin(
+            table, Origin(self.ids.values, splits, rows, len(splits) - len(predictions))
+        )
 
 
 def _fit_and_predict(

@@ -222,7 +222,7 @@ class OOFScorer(_FoldScorers):
         if X is None or y is None or split != "test":
             raise ValueError("To pool from the rows, give both X and y, and leave split as it is.")
         table = self.table(results, X, y, sample_weight=sample_weight)
-        return table._summarize(self._ledger.metrics, "fold")
+        return table.summarize(self._ledger.metrics)
 
     def table(
         self,

@@ -71,42 +71,6 @@ class CVSummary(Result):
         self._metrics: list[Metric] = []
         self._figures: dict[str, MetricSummary] = {}
 
-    def _add(
-        self,
-        metric: Metric,
-        per_fold: np.ndarray,
-        pooled: float,
-        per_row: float | None = None,
-        note: str = "",
-    ) -> None:
-        scored = self.fold_sizes > 0
-        per_fold, notes = np.where(scored, per_fold, np.nan), [note] if note else []
-        undefined = np.flatnonzero(np.isnan(per_fold) & scored)
-        if len(undefined):
-            first = undefined[0]
-            why = "one row" if self.fold_sizes[first] == 1 else "one class, or a NaN prediction"
-            notes.append(
-                f"The {self._unit} mean of {metric.name} is NaN: it is undefined in {self._unit} "
-                f"{plain_text(self.folds[first])}, which has "
-                f"{why if self._fold_weights[first] else 'no weight'}."
-            )
-        worst = (
-            int(np.nanargmin(metric.sign * per_fold))
-            if metric.sign and not np.isnan(per_fold).all()
-            else None
-        )
-        self._metrics.append(metric._replace(scorer=None))
-        self._figures[metric.name] = MetricSummary(
-            fold_mean=float(per_fold[scored].mean()) if scored.any() else np.nan,
-            pooled=float(pooled),
-            fold_std=float(per_fold[scored].std()) if scored.any() else np.nan,
-            per_fold=per_fold,
-            worst=np.nan if worst is None else float(per_fold[worst]),
-            worst_fold=None if worst is None else self.folds[worst : worst + 1].tolist()[0],
-            per_row=per_row,
-            note=" ".join(notes),
-        )
-
     def __getitem__(self, metric: str) -> MetricSummary:
         return self._figures[find_metric(self._metrics, metric).name]
 
@@ -161,6 +125,43 @@ class CVSummary(Result):
             ax.axhline(value, label=f"{label}: {plain_text(value)}", **style)
         ax.set_ylabel(plot_text(name))
         ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+
+
+def add_metric(
+    summary: CVSummary,
+    metric: Metric,
+    per_fold: np.ndarray,
+    pooled: float,
+    per_row: float | None = None,
+    note: str = "",
+) -> None:
+    scored = summary.fold_sizes > 0
+    per_fold, notes = np.where(scored, per_fold, np.nan), [note] if note else []
+    undefined = np.flatnonzero(np.isnan(per_fold) & scored)
+    if len(undefined):
+        first = undefined[0]
+        why = "one row" if summary.fold_sizes[first] == 1 else "one class, or a NaN prediction"
+        notes.append(
+            f"The {summary._unit} mean of {metric.name} is NaN: it is undefined in {summary._unit} "
+            f"{plain_text(summary.folds[first])}, which has "
+            f"{why if summary._fold_weights[first] else 'no weight'}."
+        )
+    worst = (
+        int(np.nanargmin(metric.sign * per_fold))
+        if metric.sign and not np.isnan(per_fold).all()
+        else None
+    )
+    summary._metrics.append(metric._replace(scorer=None))
+    summary._figures[metric.name] = MetricSummary(
+        fold_mean=float(per_fold[scored].mean()) if scored.any() else np.nan,
+        pooled=float(pooled),
+        fold_std=float(per_fold[scored].std()) if scored.any() else np.nan,
+        per_fold=per_fold,
+        worst=np.nan if worst is None else float(per_fold[worst]),
+        worst_fold=None if worst is None else summary.folds[worst : worst + 1].tolist()[0],
+        per_row=per_row,
+        note=" ".join(notes),
+    )
 
 
 class Comparison(Result):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from skforest_ext.magnitudes import check_magnitude
-from skforest_ext.scoring import Predictions
+from skforest_ext.scoring import Predictions, r_squared
 
 # Each is an array with an entry per fold and, for BY_OUTPUT, a column per output.
 Sums = dict[str, np.ndarray]
@@ -166,9 +166,5 @@ def evaluate(name: str, sums: Sums) -> np.ndarray:
     elif name == "brier":
         values = np.where(sums["n_classes"] > 2, values, values / 2)
     elif name == "r2":
-        varies = sums["y_variance"] > 0
-        explained = np.where(
-            varies, 1 - values / np.where(varies, sums["y_variance"], 1), values == 0
-        )
-        values = np.where(sums["n_rows"] > 1, explained.mean(axis=1), np.nan)
+        values = r_squared(values, sums["y_variance"], sums["n_rows"])
     return np.where(sums["weight"] > 0, values, np.nan)

@@ -1,6 +1,7 @@
 """warm_start, the settings that tune themselves, progress and interruption."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -107,7 +108,7 @@ def test_self_tuning_needs_oob_rows(setting):
 
 def test_verbose_draws_a_bar(capsys):
     DecorrelatedForestRegressor(7, verbose=1).fit(*linear_data())
-    assert f"[{'#' * 30}] 7/7 members" in capsys.readouterr().err
+    assert re.search(r"Regressor: 100%.* 7/7 ", capsys.readouterr().err)
 
 
 @pytest.mark.parametrize("n_estimators", [7, "auto"])

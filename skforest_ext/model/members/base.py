@@ -1,109 +1,119 @@
-"""The fitted members of an ensemble: packed trees, or a list of any other estimators."""
+"""What a model asks of its members, whatever they are."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils import _safe_indexing
-from sklearn.utils.parallel import Parallel, delayed
 
-from skforest_ext.data.tables import take_columns
+from skforest_ext.data.schema import Schema
 from skforest_ext.data.targets import Outputs
-from skforest_ext.parallel import local_threads
-from skforest_ext.trees.packed.forest import PackedForest
-from skforest_ext.trees.packed.nodes import decode_nodes
-from skforest_ext.trees.packed.unpacked import UnpackedTree, unpack_tree
+from skforest_ext.trees.packed.forest import moments_about
+
+Shuffle = tuple[list[int], np.ndarray]  # some columns, and the order to put their rows in
+
+
+class Inputs:
+    """X as a model has read it: `table` for its members, and `matrix` as checked numbers."""
+
+    def __init__(self, table: Any, make_matrix: Callable[[Any], Any]) -> None:
+        self.table, self._make_matrix = table, make_matrix
+
+    @cached_property
+    def matrix(self) -> Any:
+        return self._make_matrix(self.table)
+
+    @property
+    def all_rows(self) -> np.ndarray:
+        return np.arange(self.table.shape[0], dtype=np.int32)
 
 
 @dataclass(frozen=True, eq=False)
-class TreeMembers:
-    template: Any
+class Members(ABC):
+    """Values come as `(n_rows, outputs.width)`. With `hard`, each member casts one vote."""
+
+    template: Any  # unfitted, with the parameters of the last fit
+    schema: Schema
+    outputs: Outputs
     features: list[np.ndarray] | None  # the columns that each member got, unless all got all
-    fitted: PackedForest
-    templates: list[Any]  # what each tree was grown from; `template` is that of the last fit
+    fitted: Any
 
-    def predict(self, X: Any, hard: bool, n_jobs: int | None) -> np.ndarray:
-        return self.fitted.predict(X, hard, n_jobs)
+    seconds_per_row: ClassVar[float]  # roughly, for one member
 
-    def predict_one(self, number: int, X: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
-        return self.fitted[number].predict(self.fitted.shape, X, rows, hard)
+    def __len__(self) -> int:
+        return len(self.fitted)
 
-    def unpacked(self, number: int) -> UnpackedTree:
-        return unpack_tree(self.fitted[number], self.fitted.shape)
+    def features_of(self, number: int) -> np.ndarray:
+        everything = np.arange(self.schema.n_features, dtype=np.int32)
+        return self.features[number] if self.features else everything
+
+    def template_of(self, number: int) -> Any:
+        return self.template
 
     def used_features(self, number: int) -> np.ndarray:
-        """Whether the tree splits on each feature."""
-        fields = decode_nodes(self.fitted[number].nodes, self.fitted.layout)
-        return np.bincount(fields.features, fields.children, self.fitted.shape.n_features) > 0
+        """Whether the member may depend on each feature."""
+        return np.ones(self.schema.n_features, bool)
 
-    def importances(self) -> np.ndarray:
-        """Each feature's share of the decrease in impurity, averaged over the trees."""
-        totals = np.zeros(self.fitted.shape.n_features)
-        for tree in map(self.unpacked, range(len(self.fitted))):
-            gains = np.bincount(tree.features, np.maximum(tree.gains(), 0), len(totals))
-            totals += gains / (gains.sum() or 1.0)
-        return totals / (totals.sum() or 1.0)
-
-
-@dataclass(frozen=True, eq=False)
-class EstimatorMembers:
-    template: Any
-    features: list[np.ndarray] | None
-    fitted: list[Any]
-    outputs: Outputs
-
-    @staticmethod
-    def values_of(member: Any, X: Any, outputs: Outputs, hard: bool) -> np.ndarray:
-        """Predictions, or probabilities on the ensemble's classes, some of which it may lack."""
-        n_rows = X.shape[0]
-        if outputs.classes is None:
-            return np.asarray(member.predict(X), np.float64).reshape(n_rows, outputs.count)
-        values = np.zeros((n_rows, outputs.count, outputs.n_classes))
-        if hard or not hasattr(member, "predict_proba"):
-            predicted = np.asarray(member.predict(X)).reshape(n_rows, outputs.count)
-            for output, classes in enumerate(outputs.classes):
-                values[
-                    np.arange(n_rows), output, np.searchsorted(classes, predicted[:, output])
-                ] = 1
-            return values.reshape(n_rows, -1)
-        shares, known = member.predict_proba(X), member.classes_
-        if outputs.count == 1:
-            shares, known = [shares], [known]
-        elif not isinstance(shares, list):  # multilabel: a column for each label's positive class
-            shares, known = (
-                [np.c_[1 - share, share] for share in shares.T],
-                [[0, 1]] * outputs.count,
-            )
-        for output, classes in enumerate(outputs.classes):
-            is_known = np.isin(known[output], classes)
-            columns = np.searchsorted(classes, np.asarray(known[output])[is_known])
-            values[:, output, columns] = shares[output][:, is_known]
-        return values.reshape(n_rows, -1)
-
-    def _columns_for(self, number: int, X: Any) -> Any:
-        return take_columns(X, self.features[number] if self.features else None)
-
-    def average(
-        self, respond: Callable[[Any, Any], np.ndarray], X: Any, n_jobs: int | None
-    ) -> np.ndarray:
-        """The mean of `respond(member, its columns of X)`, summed in the members' order."""
-
-        def ask(number: int) -> np.ndarray:
-            return respond(self.fitted[number], self._columns_for(number, X))
-
-        parallel = Parallel(local_threads(n_jobs), "threading", return_as="generator")
-        responses = parallel(map(delayed(ask), range(len(self.fitted))))
-        return np.asarray(sum(responses)) / len(self.fitted)
-
-    def predict(self, X: Any, hard: bool, n_jobs: int | None) -> np.ndarray:
-        return self.average(
-            lambda member, X: self.values_of(member, X, self.outputs, hard), X, n_jobs
+    def as_trees(self) -> Any:
+        raise AttributeError(
+            f"This needs trees, but the members are {type(self.template).__name__}."
         )
 
-    def predict_one(self, number: int, X: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
-        X = self._columns_for(number, _safe_indexing(X, rows))
-        return self.values_of(self.fitted[number], X, self.outputs, hard)
+    def has_decisions(self) -> bool:
+        """Whether each has a `decision_function` for all the classes."""
+        return False
+
+    def moments(self, X: Inputs, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviation of the members' predictions."""
+        return moments_of(self.predict_one(n, X, X.all_rows, False) for n in range(len(self)))
+
+    @abstractmethod
+    def read(self, X: Any, owner: str) -> Any:
+        """X as the members take it."""
+
+    @abstractmethod
+    def numbers(self, table: Any, has_trend: bool) -> Any:
+        """What `read` returned, as the numbers that `fit` drew its bags and trends from."""
+
+    @abstractmethod
+    def predict(self, X: Inputs, hard: bool, n_jobs: int | None) -> np.ndarray:
+        """The mean of the members' values."""
+
+    @abstractmethod
+    def predict_one(self, number: int, X: Inputs, rows: np.ndarray, hard: bool) -> np.ndarray: ...
+
+    @abstractmethod
+    def predict_shuffled(
+        self, number: int, X: Inputs, rows: np.ndarray, shuffles: list[Shuffle], hard: bool
+    ) -> Iterator[np.ndarray]:
+        """As `predict_one`, under each shuffle in turn."""
+
+    @abstractmethod
+    def estimator(self, number: int, seed: int | None) -> Any:
+        """One member, as a fitted scikit-learn estimator."""
+
+    @abstractmethod
+    def replaced_by(self, estimators: list[Any]) -> Self: ...
+
+    @abstractmethod
+    def gathered(self, picks: list[tuple[Any, int]], schema: Schema, outputs: Outputs) -> Self:
+        """Members by their owner and number, put on these levels and classes: select, or merge."""
+
+    @abstractmethod
+    def state(self) -> tuple[Any, dict[str, Any]]:
+        """To store: the packed trees, if any, and what only the user's classes can vouch for."""
 
 
-Members = TreeMembers | EstimatorMembers
+def gathered_features(picks: list[tuple[Members, int]]) -> list[np.ndarray] | None:
+    has_any = any(owner.features for owner, _ in picks)
+    return [owner.features_of(number) for owner, number in picks] if has_any else None
+
+
+def moments_of(members: Iterator[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    first, count = next(members), 1
+    sums, squares = np.zeros((2, *first.shape))
+    for gaps in (values - first for values in members):
+        sums, squares, count = sums + gaps, squares + gaps**2, count + 1
+    return moments_about(first, sums, squares, count)

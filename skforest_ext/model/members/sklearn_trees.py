@@ -5,20 +5,15 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from skforest_ext.data.levels import as_level
 from skforest_ext.data.schema import Schema
 from skforest_ext.data.targets import Outputs
-from skforest_ext.model.members.base import TreeMembers
-from skforest_ext.model.model import Model
 from skforest_ext.trees.grower.rules import features_per_split
 from skforest_ext.trees.native import bridge
-from skforest_ext.trees.native.fit import spread_classes
-from skforest_ext.trees.native.parameters import narrowed
 from skforest_ext.trees.packed.forest import NO_VALUES, PackedForest, Shape, join_trees
-from skforest_ext.trees.packed.unpacked import pack_tree
+from skforest_ext.trees.packed.unpacked import UnpackedTree, pack_tree
 
 
 def check_sklearn_holds(schema: Schema) -> None:
@@ -50,57 +45,42 @@ def table_of_levels(schema: Schema, columns: Sequence[int], named: bool) -> Any:
     return np.array(values, object if has_text else None).T
 
 
-def rebuild_tree(model: Model, number: int) -> Any:
-    members, schema = model.members, model.schema
-    assert isinstance(members, TreeMembers)
+def rebuild_tree(
+    tree: UnpackedTree, template: Any, columns: np.ndarray, schema: Schema, outputs: Outputs
+) -> Any:
+    """`template`, fitted, for a table of `columns` alone."""
     check_sklearn_holds(schema)
-    tree, columns = members.unpacked(number), np.arange(schema.n_features)
-    if members.features:
-        columns, places = members.features[number], np.zeros(schema.n_features, np.int64)
-        places[columns] = np.arange(len(columns))
-        tree = tree._replace(features=places[tree.features])
-    template = narrowed(clone(members.templates[number]), columns, schema.n_features)
+    places, n_levels = np.zeros(schema.n_features, np.int64), schema.subset_sizes[columns]
+    places[columns] = np.arange(len(columns))
     if tree.criterion != "custom":
         template.criterion = tree.criterion
-    if model.bags is not None:
-        template.random_state = int(model.bags.seeds[number]) % 2**32
+    sizes = [*map(len, outputs.classes or [])] or [1] * outputs.count
     estimator = bridge.to_sklearn_tree(
-        tree,
-        template,
-        members.fitted.shape,
-        [*map(len, model.outputs.classes or [])],
-        schema.subset_sizes[columns],
-        features_per_split(template.max_features, len(columns)),
+        tree._replace(features=places[tree.features]), template, sizes, n_levels
     )
-    if schema.subset_sizes[columns].any():
+    estimator.max_features_ = features_per_split(template.max_features, len(columns))
+    if n_levels.any():
         bridge.teach_levels(estimator, table_of_levels(schema, columns.tolist(), named=False))
     return estimator
 
 
-def _class_columns(estimator: Any, outputs: Outputs) -> list[np.ndarray]:
+def _labels_of(estimator: Any, outputs: Outputs) -> list[np.ndarray]:
     """A forest's tree numbers its classes; a tree fitted alone has the labels themselves."""
-    columns = []
-    known = estimator.classes_ if outputs.count > 1 else [estimator.classes_]
+    labels, known = [], estimator.classes_ if outputs.count > 1 else [estimator.classes_]
     for own, classes in zip(known, outputs.classes or [], strict=True):
-        if own.tolist() == list(range(len(classes))):
-            columns.append(np.arange(len(classes)))
-        elif set(own.tolist()) <= set(classes.tolist()):
-            columns.append(np.searchsorted(classes, own))
-        else:
+        labels.append(classes if own.tolist() == list(range(len(classes))) else own)
+        if not set(labels[-1].tolist()) <= set(classes.tolist()):
             raise ValueError(f"A tree has the classes {own}, but the ensemble has {classes}.")
-    return columns
+    return labels
 
 
 def pack_sklearn_trees(
     estimators: Sequence[Any],
     schema: Schema,
     outputs: Outputs,
-    needs_float64: bool,
+    shape: Shape,
     features: list[np.ndarray] | None = None,
 ) -> PackedForest:
-    shape = Shape(
-        schema.n_features, outputs.count, outputs.n_classes, needs_float64, bool(schema.subsets)
-    )
     trees = []
     for number, estimator in enumerate(estimators):
         if not bridge.is_plain_tree(estimator):
@@ -119,9 +99,7 @@ def pack_sklearn_trees(
         )
         tree = tree._replace(features=columns[np.maximum(tree.features, 0)])
         if outputs.classes:
-            tree = tree._replace(
-                values=spread_classes(tree.values, _class_columns(estimator, outputs), shape)
-            )
+            tree = tree.with_classes(_labels_of(estimator, outputs), outputs.classes)
         trees.append(tree)
     shared = NO_VALUES
     if shape.width == 1 and not shape.n_classes:

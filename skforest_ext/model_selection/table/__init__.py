@@ -13,7 +13,7 @@ from skforest_ext.checks import (
     restore_integers,
     some,
 )
-from skforest_ext.model_selection.metrics import Metric, read_metrics
+from skforest_ext.model_selection.metrics import read_metrics
 from skforest_ext.model_selection.summary import CVSummary
 from skforest_ext.model_selection.table.averages import ScoredRows, summarize_rows
 from skforest_ext.model_selection.table.checks import (
@@ -129,7 +129,7 @@ class OOFTable(Result):
         self._read_scores(proba, decision, classes)
         self._folds = number_labels(self.fold, "fold")
         self._origin: Origin | None = None
-        self._check_keys()
+        self._check_pairs()
 
     def _read_scores(self, proba: Any, decision: Any, classes: Any) -> None:
         if self.y_true.ndim == 2 and proba is not None:
@@ -144,26 +144,26 @@ class OOFTable(Result):
                 check_predicted_classes(self.y_pred, self.classes)
                 setattr(self, name, scores)
 
-    def _check_keys(self) -> None:
+    def _check_pairs(self) -> None:
         if len(self._ids.counts) == len(self):
             return
         _, numbers = number_labels(
-            self._ids.numbered[1] * len(self._folds[0]) + self._folds[1], "keys"
+            self._ids.numbered[1] * len(self._folds[0]) + self._folds[1], "pairs"
         )
         rows = np.flatnonzero(np.bincount(numbers)[numbers] > 1)
         if len(rows):
-            keys = dict.fromkeys(
+            pairs = dict.fromkeys(
                 zip(self.ids[rows].tolist(), self.fold[rows].tolist(), strict=True)
             )
             raise ValueError(
-                f"These (id, fold) keys are repeated: {some(np.fromiter(keys, object))}."
+                f"These (id, fold) keys are repeated: {some(np.fromiter(pairs, object))}."
             )
 
     def __len__(self) -> int:
         return len(self.y_true)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The constructor's arguments: the keys of text ids hold in one process only."""
+        """The constructor's arguments: the codes of text ids hold in one process only."""
         names = (
             "y_true",
             "y_pred",
@@ -236,9 +236,6 @@ class OOFTable(Result):
 
         With `by="group"`, groups take the place of folds, so `fold_mean` weighs them equally.
         """
-        return self._summarize(read_metrics(metrics), by)
-
-    def _summarize(self, metrics: list[Metric], by: str) -> CVSummary:
         if by not in ("fold", "group") or (by == "group" and self.groups is None):
             raise ValueError(
                 f'by must be "fold" or, in a table that has groups, "group"; not {by!r}.'
@@ -254,7 +251,7 @@ class OOFTable(Result):
         stored = Predictions(self.y_pred, self.classes, self.proba, self.decision)
         scored = ScoredRows(self.y_true, stored, weights, shared, numbers)
         return summarize_rows(
-            metrics, scored, labels, self._origin.n_failed if self._origin else 0, by
+            read_metrics(metrics), scored, labels, self._origin.n_failed if self._origin else 0, by
         )
 
     def _title(self) -> str:
@@ -285,8 +282,14 @@ class OOFTable(Result):
             )
         )
         if self.classes is not None or not is_amount:
-            return self.summarize("accuracy")._draw(ax, **options)
+            self.summarize("accuracy").plot(ax, **options)
+            return
         shown = slice(None, None, -(-len(self) // _MAX_POINTS))
         ax.plot(self.y_true[shown], self.y_pred[shown], ".", **{"alpha": 0.4} | options)
         ax.axline((self.y_true.mean(),) * 2, slope=1, color="0.3", linewidth=1)
         ax.set(xlabel="truth", ylabel="out-of-fold prediction")
+
+
+def with_origin(table: OOFTable, origin: Origin) -> OOFTable:
+    table._origin = origin
+    return table

@@ -7,7 +7,7 @@ import numpy as np
 
 from skforest_ext.model_selection.fold_scores import score_rows
 from skforest_ext.model_selection.metrics import Metric
-from skforest_ext.model_selection.summary import CVSummary
+from skforest_ext.model_selection.summary import CVSummary, add_metric
 from skforest_ext.model_selection.sums import evaluate, pool, sum_folds
 from skforest_ext.scoring import Predictions, takes_weights
 
@@ -38,7 +38,7 @@ def _add_row_metric(summary: CVSummary, metric: Metric, scored: ScoredRows) -> N
         per_row = score_rows(metric, y, stored, everyone, shared_weights)
     elif shared_weights is not None:
         per_row, note = np.nan, f"per_row needs {metric.name} to take sample_weight."
-    summary._add(metric, per_fold, pooled, per_row, note)
+    add_metric(summary, metric, per_fold, pooled, per_row, note)
 
 
 def summarize_rows(
@@ -53,7 +53,9 @@ def summarize_rows(
     for metric in metrics:
         if name := metric.sum_name:
             per_row = float(evaluate(name, shared)[0]) if shared else None
-            summary._add(metric, evaluate(name, sums), evaluate(name, pool(sums))[0], per_row)
+            add_metric(
+                summary, metric, evaluate(name, sums), evaluate(name, pool(sums))[0], per_row
+            )
         else:
             _add_row_metric(summary, metric, scored)
     return summary

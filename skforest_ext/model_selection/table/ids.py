@@ -41,7 +41,7 @@ def _storable(values: np.ndarray) -> np.ndarray:
 
 
 class Ids:
-    """Ids, each with an integer key: sorting and comparing those is far faster than text."""
+    """Ids, each with an integer code: sorting and comparing those is far faster than text."""
 
     def __init__(self, values: Any, n_rows: int) -> None:
         self.values = _storable(check_labels(values, n_rows, "ids"))
@@ -54,21 +54,21 @@ class Ids:
         )
 
     @cached_property
-    def keys(self) -> np.ndarray:
+    def codes(self) -> np.ndarray:
         if self.kind == "text":
-            return self._text_keys()
+            return self._text_codes()
         return self.values.astype(
             {"floats": "f8", "times": "M8[ns]"}.get(self.kind, "i8"), copy=False
         ).view(np.int64)
 
-    def _text_keys(self) -> np.ndarray:
+    def _text_codes(self) -> np.ndarray:
         """Two of a million 64-bit hashes coincide once in thirty million tables."""
         return np.fromiter(map(hash, map(str, self.values.tolist())), np.int64, len(self.values))
 
     @cached_property
     def numbered(self) -> tuple[np.ndarray, np.ndarray]:
-        """The sorted distinct keys, and each row's place among them."""
-        return number_labels(self.keys, "ids")
+        """The sorted distinct codes, and each row's place among them."""
+        return number_labels(self.codes, "ids")
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -104,13 +104,13 @@ class Ids:
                     f"{error}"
                 ) from None
         source.check_unique()
-        (keys, numbers), (known, source_numbers) = self.numbered, source.numbered
+        (codes, numbers), (known, source_numbers) = self.numbered, source.numbered
         rows = np.empty(len(known), np.intp)
         rows[source_numbers] = np.arange(len(known))
-        if np.array_equal(keys, known):
+        if np.array_equal(codes, known):
             return rows[numbers]
-        places = np.minimum(np.searchsorted(known, keys), len(known) - 1)
-        is_absent = (known[places] != keys)[numbers]
+        places = np.minimum(np.searchsorted(known, codes), len(known) - 1)
+        is_absent = (known[places] != codes)[numbers]
         if is_absent.any():
             raise ValueError(f"These ids are not in the source: {some(self.values[is_absent])}.")
         return rows[places][numbers]

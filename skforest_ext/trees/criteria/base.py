@@ -39,7 +39,7 @@ class Entries(NamedTuple):
 class Node(NamedTuple):
     """A node that is being split. Under `min_samples_leaf`, a last channel counts its rows."""
 
-    criterion: "Criterion"
+    criterion: "GrownCriterion"
     rows: Rows
     n_weight_channels: int  # the first channels, whose sum is a cell's weight
     n_target_channels: int

@@ -1,6 +1,5 @@
 """To and from scikit-learn's trees. Only this module knows their private layout."""
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ from sklearn.tree import (
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from skforest_ext.trees.criteria.catalogue import criterion_named
-from skforest_ext.trees.packed.forest import Shape
 from skforest_ext.trees.packed.unpacked import UnpackedTree
 
 # Since 1.10 a node can hold a subset of levels, as 256 bits.
@@ -90,34 +88,27 @@ def _node_records(tree: UnpackedTree, n_levels: np.ndarray) -> np.ndarray:
 
 
 def to_sklearn_tree(
-    tree: UnpackedTree,
-    template: Any,
-    shape: Shape,
-    n_classes: list[int],
-    n_levels: np.ndarray,
-    max_features: int,
+    tree: UnpackedTree, estimator: Any, n_values: list[int], n_levels: np.ndarray
 ) -> Any:
-    """A fitted copy of `template`, whose classes are numbered from 0, as in any forest.
+    """Make `estimator` this fitted tree. Its classes are numbered from 0, as in any forest.
 
-    `n_levels` has an entry for each feature that the tree sees: 0 unless it splits by subset.
+    `n_values` is by output. `n_levels` is by feature: 0 unless it splits by subset.
     """
-    estimator = copy.copy(template)
-    sizes = np.array(n_classes or [1] * shape.n_outputs, np.intp)
+    sizes, n_outputs = np.array(n_values, np.intp), len(n_values)
     counts = np.where(n_levels > 0, n_levels, -1).astype(np.intp)
-    estimator.tree_ = Tree(len(n_levels), sizes, shape.n_outputs, *[counts][:HOLDS_SUBSETS])
+    estimator.tree_ = Tree(len(n_levels), sizes, n_outputs, *[counts][:HOLDS_SUBSETS])
     estimator.tree_.__setstate__(
         {
             "max_depth": int(tree.depths().max()),
             "node_count": len(tree.left),
             "nodes": _node_records(tree, n_levels),
-            "values": tree.values.reshape(len(tree.left), shape.n_outputs, -1),
+            "values": tree.values.reshape(len(tree.left), n_outputs, -1),
         }
     )
-    estimator.n_features_in_, estimator.n_outputs_ = len(n_levels), shape.n_outputs
-    estimator.max_features_ = max_features
+    estimator.n_features_in_, estimator.n_outputs_ = len(n_levels), n_outputs
     if is_classifier(estimator):
         classes = [np.arange(size, dtype=np.float64) for size in sizes]
-        one_output = shape.n_outputs == 1
+        one_output = n_outputs == 1
         estimator.classes_, estimator.n_classes_ = (
             (classes[0], sizes[0]) if one_output else (classes, sizes)
         )

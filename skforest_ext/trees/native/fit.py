@@ -97,15 +97,6 @@ def _true_values(tree: UnpackedTree, targets: ScaledTargets, shared: np.ndarray)
     return tree._replace(values=values, impurities=impurities)
 
 
-def spread_classes(values: np.ndarray, present: list[np.ndarray], shape: Shape) -> np.ndarray:
-    """Move class shares to the columns `present`, one array per output, of a wider table."""
-    spread = np.zeros((len(values), shape.n_outputs, shape.n_classes))
-    values = values.reshape(len(values), shape.n_outputs, -1)
-    for output, labels in enumerate(present):
-        spread[:, output, labels] = values[:, output, : len(labels)]
-    return spread.reshape(len(values), -1)
-
-
 def fit_native_tree(
     template: Any,
     columns: ScaledColumns,
@@ -134,6 +125,4 @@ def fit_native_tree(
     if not shape.n_classes:
         return _true_values(tree, targets, shared)
     present = estimator.classes_ if shape.n_outputs > 1 else [estimator.classes_]
-    return tree._replace(
-        values=spread_classes(tree.values, [c.astype(int) for c in present], shape)
-    )
+    return tree.with_classes(present, [np.arange(shape.n_classes)] * shape.n_outputs)

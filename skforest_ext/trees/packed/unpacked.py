@@ -1,10 +1,12 @@
 """A tree with every node's statistics spelled out, and its way to and from the packed form."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from skforest_ext.classes import align_shares
 from skforest_ext.jit.compiler import kernel
 from skforest_ext.jit.gate import FINITE, admit
 from skforest_ext.trees.criteria.catalogue import criterion_named
@@ -41,6 +43,11 @@ class UnpackedTree(NamedTuple):
         """Each node's weight times the decrease in impurity by its split."""
         mass = self.weights * self.impurities
         return np.where(self.left >= 0, mass - mass[self.left] - mass[self.right], 0.0)
+
+    def with_classes(self, known: Sequence[Any], classes: Sequence[Any]) -> "UnpackedTree":
+        """With its shares of the classes `known` moved to their columns among `classes`."""
+        shares = self.values.reshape(len(self.values), len(known), -1).swapaxes(0, 1)
+        return self._replace(values=align_shares(list(shares), known, classes))
 
     def depths(self) -> np.ndarray:
         depths = np.zeros(len(self.left), np.int64)

@@ -1,0 +1,52 @@
+"""The one loop that grows members, and tallies their out-of-bag predictions."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Self
+
+import numpy as np
+
+from skforest_ext.fitting.bag_fitter import BagFitter, Grown
+from skforest_ext.fitting.runner import Runner
+from skforest_ext.fitting.training_set import TrainingSet
+from skforest_ext.jit.stream import spawn_seeds
+from skforest_ext.model.members.base import Members
+from skforest_ext.model.oob import Tally
+
+Watch = Callable[[Iterator[Grown]], Iterator[Grown]]
+
+
+class Growth:
+    def __init__(self, fitter: BagFitter, data: TrainingSet, is_local: bool = False) -> None:
+        self.fitter, self._data, self._is_local = fitter, data, is_local
+        self.grown: list[Grown] = []
+        self.tally = Tally(data.targets, data.score_weights) if fitter.wants_oob else None
+
+    def _add(self, grown: Grown) -> None:
+        if self.tally and grown.oob_rows is not None and grown.oob_values is not None:
+            self.tally.add(grown.oob_rows, grown.oob_values)
+        self.grown.append(grown._replace(oob_rows=None, oob_values=None))
+
+    def adopt(self, earlier: list[Grown]) -> None:
+        """Take over members that were grown on this very data."""
+        for grown in earlier:
+            self._add(self.fitter.revisit(grown) if self.tally else grown)
+
+    def grow(self, root_seed: int, rounds: Iterable[range], watch: Watch = iter) -> Self:
+        """Each round has the numbers of some seeds, and is asked for once the last is tallied."""
+        runner = Runner(self.fitter, self._data.n_jobs, self._is_local)
+        seeds = (spawn_seeds(root_seed, len(numbers), numbers.start) for numbers in rounds)
+        arriving = (grown for own in seeds for grown in runner.grow(own.tolist()))
+        with contextlib.closing(arriving):  # or threads would go on growing after an interrupt
+            for grown in watch(arriving):
+                self._add(grown)
+        return self
+
+    def members(self) -> Members:
+        learner, features = self.fitter.learner, None
+        _, fitted, drawn, _, templates, *_ = zip(*self.grown, strict=True)
+        if any(own is not None for own in drawn):
+            everything = np.arange(learner.schema.n_features, dtype=np.int32)
+            features = [everything if own is None else own for own in drawn]
+        templates = tuple(learner.template if own is None else own for own in templates)
+        return learner.collect([*fitted], features, [*templates], self._data.n_jobs)

@@ -1,0 +1,132 @@
+"""Members that are trees, in a packed forest."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+
+from skforest_ext.data.schema import Schema
+from skforest_ext.data.tables import shuffled_tables
+from skforest_ext.data.targets import Outputs
+from skforest_ext.model.members.base import Inputs, Members, Shuffle, gathered_features
+from skforest_ext.model.members.sklearn_trees import (
+    check_reads_alike,
+    pack_sklearn_trees,
+    rebuild_tree,
+)
+from skforest_ext.trees.native.parameters import narrowed, template_of, tree_to_state
+from skforest_ext.trees.packed.codec import forest_to_state
+from skforest_ext.trees.packed.forest import PackedForest, PackedTree, Shape, join_trees
+from skforest_ext.trees.packed.keys import feature_keys, make_keys
+from skforest_ext.trees.packed.nodes import decode_nodes
+from skforest_ext.trees.packed.unpacked import UnpackedTree, pack_tree, unpack_tree
+
+
+def shape_of(schema: Schema, outputs: Outputs, needs_float64: bool) -> Shape:
+    has_subsets = bool(schema.subsets)
+    return Shape(schema.n_features, outputs.count, outputs.n_classes, needs_float64, has_subsets)
+
+
+@dataclass(frozen=True, eq=False)
+class TreeMembers(Members):
+    fitted: PackedForest
+    templates: list[Any]  # what each tree was grown from
+
+    seconds_per_row = 20e-9
+
+    def template_of(self, number: int) -> Any:
+        return self.templates[number]
+
+    def as_trees(self) -> Self:
+        return self
+
+    def unpacked(self, number: int) -> UnpackedTree:
+        return unpack_tree(self.fitted[number], self.fitted.shape)
+
+    def used_features(self, number: int) -> np.ndarray:
+        fields = decode_nodes(self.fitted[number].nodes, self.fitted.layout)
+        return np.bincount(fields.features, fields.children, self.schema.n_features) > 0
+
+    def importances(self) -> np.ndarray:
+        """Each feature's share of the decrease in impurity, averaged over the trees."""
+        totals = np.zeros(self.schema.n_features)
+        for tree in map(self.unpacked, range(len(self))):
+            gains = np.bincount(tree.features, np.maximum(tree.gains(), 0), len(totals))
+            totals += gains / (gains.sum() or 1.0)
+        return totals / (totals.sum() or 1.0)
+
+    def moments(self, X: Inputs, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
+        return self.fitted.moments(X.table, n_jobs)
+
+    def read(self, X: Any, owner: str) -> Any:
+        return self.schema.encode(X, owner)
+
+    def numbers(self, table: Any, has_trend: bool) -> Any:
+        return table
+
+    def predict(self, X: Inputs, hard: bool, n_jobs: int | None) -> np.ndarray:
+        return self.fitted.predict(X.table, hard, n_jobs)
+
+    def predict_one(self, number: int, X: Inputs, rows: np.ndarray, hard: bool) -> np.ndarray:
+        return self.fitted[number].predict(self.fitted.shape, X.matrix, rows, hard)
+
+    def predict_shuffled(
+        self, number: int, X: Inputs, rows: np.ndarray, shuffles: list[Shuffle], hard: bool
+    ) -> Iterator[np.ndarray]:
+        tree, shape, is_used = self.fitted[number], self.fitted.shape, self.used_features(number)
+        matters, table = [is_used[columns].any() for columns, _ in shuffles], X.matrix[rows]
+        felt, everyone = itertools.compress(shuffles, matters), np.arange(len(rows), dtype=np.int32)
+        tables = shuffled_tables(table, felt)
+        if not sparse.issparse(table):  # or each shuffle would turn all columns into keys again
+            table = make_keys(table, shape.needs_float64)
+            tables = (table for _ in shuffled_tables(feature_keys(table), felt))
+        plain = tree.predict(shape, table, everyone, hard)
+        return (tree.predict(shape, next(tables), everyone, hard) if m else plain for m in matters)
+
+    def estimator(self, number: int, seed: int | None) -> Any:
+        columns = self.features_of(number)
+        template = narrowed(clone(self.templates[number]), columns, self.schema.n_features)
+        if seed is not None:
+            template.random_state = seed % 2**32
+        return rebuild_tree(self.unpacked(number), template, columns, self.schema, self.outputs)
+
+    def replaced_by(self, estimators: list[Any]) -> Self:
+        for tree in estimators:
+            check_reads_alike(tree, self.schema)
+        forest = pack_sklearn_trees(estimators, self.schema, self.outputs, self.fitted.shape)
+        return dataclasses.replace(self, fitted=forest, templates=[*map(template_of, estimators)])
+
+    def _aligned(self, number: int, schema: Schema, outputs: Outputs) -> PackedTree:
+        """One tree, with these numbers for its levels and classes."""
+        if self.schema == schema and self.outputs.has_classes_of(outputs):
+            return self.fitted[number]
+        tree = self.unpacked(number)
+        for column in self.schema.subsets:
+            places = {level: code for code, level in enumerate(schema.levels[column])}
+            codes = np.array([places[level] for level in self.schema.levels[column]])
+            own = (node for node in tree.subsets if tree.features[node] == column)
+            tree.subsets.update({node: codes[tree.subsets[node]] for node in own})
+        if self.outputs.classes and outputs.classes:
+            tree = tree.with_classes(self.outputs.classes, outputs.classes)
+        shape = shape_of(schema, outputs, self.fitted.shape.needs_float64)  # joining widens it
+        return pack_tree(tree, shape, self.fitted[number].shared)
+
+    def gathered(self, picks: list[tuple[Any, int]], schema: Schema, outputs: Outputs) -> Self:
+        trees = [owner._aligned(number, schema, outputs) for owner, number in picks]
+        templates = [owner.templates[number] for owner, number in picks]
+        forest = join_trees(trees, shape_of(schema, outputs, False))
+        return type(self)(
+            self.template, schema, outputs, gathered_features(picks), forest, templates
+        )
+
+    def state(self) -> tuple[Any, dict[str, Any]]:
+        """Each run of trees that share a template has it once, with their number."""
+        runs = ([*run] for _, run in itertools.groupby(self.templates, id))
+        templates = [[tree_to_state(run[0]), len(run)] for run in runs]
+        own = {"template": tree_to_state(self.template), "templates": templates}
+        return forest_to_state(self.fitted), own
