@@ -3,26 +3,35 @@
 from skforest_ext.ensemble.bagging import OOBBaggingClassifier, OOBBaggingRegressor
 from skforest_ext.ensemble.base import merge_forests
 from skforest_ext.ensemble.forest import DecorrelatedForestClassifier, DecorrelatedForestRegressor
-from skforest_ext.inspection.curve import oob_curve
-from skforest_ext.inspection.diagnostics import forest_diagnostics
-from skforest_ext.inspection.importance import oob_importance
-from skforest_ext.inspection.variance import variance_decomposition
+from skforest_ext.inspection.curve import OOBCurve, oob_curve
+from skforest_ext.inspection.diagnostics import ForestDiagnostics, forest_diagnostics
+from skforest_ext.inspection.importance import OOBImportance, oob_importance
+from skforest_ext.inspection.variance import VarianceDecomposition, variance_decomposition
 from skforest_ext.model_selection.out_of_fold import cross_validate_oof
 from skforest_ext.model_selection.scorers import FoldAggregator, OOFScorer
 from skforest_ext.model_selection.search import OOBSearchCV
-from skforest_ext.model_selection.table import OOFTable
+from skforest_ext.model_selection.summary import Comparison, CVSummary, MetricSummary
+from skforest_ext.model_selection.table import Coverage, OOFTable
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "CVSummary",
+    "Comparison",
+    "Coverage",
     "DecorrelatedForestClassifier",
     "DecorrelatedForestRegressor",
     "FoldAggregator",
+    "ForestDiagnostics",
+    "MetricSummary",
     "OOBBaggingClassifier",
     "OOBBaggingRegressor",
+    "OOBCurve",
+    "OOBImportance",
     "OOBSearchCV",
     "OOFScorer",
     "OOFTable",
+    "VarianceDecomposition",
     "cross_validate_oof",
     "forest_diagnostics",
     "merge_forests",

@@ -55,11 +55,35 @@ class Result(ABC):
         return 4.0
 
     def to_frame(self, backend: str | None = None) -> Any:
-        """The table as a "pandas" or "polars" DataFrame; by default pandas, if it is installed."""
+        """The table as a DataFrame.
+
+        Parameters
+        ----------
+        backend : "pandas", "polars" or None, default=None
+            None is pandas, if it is installed.
+
+        Returns
+        -------
+        frame : DataFrame
+            All the rows.
+        """
         return make_frame(self._columns(), backend)
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
-        """Draw on the matplotlib axes `ax`, or on new ones, and return them."""
+        """Draw the result, with matplotlib.
+
+        Parameters
+        ----------
+        ax : Axes, default=None
+            Where to draw. None is a new figure.
+        **options : dict
+            For matplotlib, such as `color`.
+
+        Returns
+        -------
+        ax : Axes
+            What was drawn on.
+        """
         if ax is None:
             if importlib.util.find_spec("matplotlib") is None:
                 raise ImportError('plot() needs matplotlib: install it, or the "plot" extra.')

@@ -12,13 +12,11 @@ import numpy as np
 
 from skforest_ext.checks import is_missing
 
-NUMBER, INSTANT, LOCAL_TIME, DURATION, LEVEL = (
-    "number",
-    "instant",
-    "local time",
-    "duration",
-    "level",
-)
+NUMBER = "number"
+INSTANT = "instant"
+LOCAL_TIME = "local time"
+DURATION = "duration"
+LEVEL = "level"
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _PERIOD = re.compile(r"(\d{4})(?:-(\d\d)|Q([1-4]))")  # a month or a quarter, as pandas writes it
 _EPOCH = dt.datetime(1970, 1, 1)

@@ -98,7 +98,18 @@ class OOBBaggingClassifier(BaseOOBClassifier, _BaseBagging):
 
     @available_if(_members_have_decisions)
     def decision_function(self, X: Any) -> np.ndarray:
-        """The mean of the members' `decision_function`, if each has one for all classes."""
+        """The mean of the members' `decision_function`, if each has one for all classes.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        decisions : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            Higher is likelier.
+        """
         return cast(EstimatorMembers, self._fitted.members).decisions(self._read(X), self.n_jobs)
 
 

@@ -186,22 +186,68 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
         return model.predict(model.read(X, type(self).__name__), self.n_jobs)
 
     def predict(self, X: Any) -> np.ndarray:
-        """The members' mean, or the class with the highest probability or most votes."""
+        """The members' mean, or the class with the highest probability or most votes.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predictions.
+        """
         return self._fitted.outputs.predicted(self._values(X))
 
     @available_if(_has_trees)
     def encode(self, X: Any) -> Any:
-        """X as the numbers that the trees compare: levels as codes, and times as seconds."""
+        """X as the numbers that the trees compare: levels as codes, and times as seconds.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        numbers : ndarray or CSR matrix of shape (n_samples, n_features)
+            A copy, in float32 unless the model needs float64.
+        """
         return self._read(X).matrix.copy()
 
     @available_if(_has_trees)
     def apply(self, X: Any) -> np.ndarray:
-        """Each row's leaf in each tree, as `(n_samples, n_estimators)`."""
+        """Each row's leaf in each tree.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        leaves : ndarray of shape (n_samples, n_estimators)
+            Node numbers, as in `estimators_`.
+        """
         return self._trees.fitted.apply(self._read(X).table, self.n_jobs)
 
     @available_if(_has_trees)
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
-        """A CSR indicator of the nodes that each row passes, and each tree's first column in it."""
+        """The nodes that each row passes.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        indicator : CSR matrix of shape (n_samples, n_nodes)
+            1 for each node that a row passes, tree after tree.
+        starts : ndarray of shape (n_estimators + 1,)
+            Each tree's first column.
+        """
         paths = [
             self._trees.unpacked(number).paths(leaves)
             for number, leaves in enumerate(self.apply(X).T)
@@ -211,15 +257,35 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
     def to_sklearn(self, *, subset_splits: bool = False) -> Any:
         """scikit-learn's own fitted random forest, with the same predictions.
 
-        Raises a `ValueError` with the reason if there is no such forest. Subset splits are refused
-        unless `subset_splits` is set, since tools that read scikit-learn's trees ignore them.
+        Raises a `ValueError` with the reason if there is no such forest.
+
+        Parameters
+        ----------
+        subset_splits : bool, default=False
+            Whether to carry over subset splits, which SHAP and Treelite would ignore.
+
+        Returns
+        -------
+        forest : RandomForestRegressor or RandomForestClassifier
+            Fitted.
         """
         parameters = {name: getattr(self, name) for name in ("n_jobs", "random_state")}
         return to_sklearn_forest(self._fitted, parameters, subset_splits)
 
     @classmethod
     def from_sklearn(cls, model: Any) -> Self:
-        """An estimator with the trees of a fitted scikit-learn forest, or of its bagged trees."""
+        """An estimator with the trees of a fitted scikit-learn forest, or of its bagged trees.
+
+        Parameters
+        ----------
+        model : fitted estimator
+            A random forest, extra trees, or bagging of trees.
+
+        Returns
+        -------
+        ensemble : estimator
+            Fitted, without out-of-bag figures.
+        """
         fitted = from_sklearn_forest(model, is_classifier(cls()))
         parameters = cls._parameters_like(model, clone(fitted.members.template))
         ensemble = cls(

@@ -86,7 +86,7 @@ _PARAMETERS = {
 
 
 def documented(**own: tuple[str, str]) -> Callable[[Estimator], Estimator]:
-    """Fill in a class docstring's `{parameters}`, from its signature and these descriptions."""
+    """Fill in a class docstring's `{parameters}`, from its signature and its properties."""
 
     def decorate(estimator: Estimator) -> Estimator:
         lines = ["Parameters", "----------"]
@@ -94,6 +94,10 @@ def documented(**own: tuple[str, str]) -> Callable[[Estimator], Estimator]:
             kind, text = (_PARAMETERS | own)[name]
             lines += [f"{name} : {kind}, default={parameter.default!r}"]
             lines += textwrap.wrap(text, 88, initial_indent="    ", subsequent_indent="    ")
+        lines += ["", "Attributes", "----------"]
+        for name, member in inspect.getmembers(estimator, lambda own: isinstance(own, property)):
+            if name.endswith("_") and not name.startswith("_"):
+                lines += [name, textwrap.indent(inspect.getdoc(member) or "", "    ")]
         estimator.__doc__ = inspect.cleandoc(estimator.__doc__ or "").replace(
             "{parameters}", "\n".join(lines)
         )

@@ -18,13 +18,32 @@ class BaseOOBClassifier(ClassifierMixin, BaseOOBEnsemble):
     def predict_proba(self, X: Any) -> Any:
         """The members' mean probabilities or, with hard voting, their shares of the votes.
 
-        The columns follow `classes_`. With several outputs, a list with an array for each.
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_samples, n_classes), or a list with one for each output
+            The columns follow `classes_`.
         """
         outputs = self._fitted.outputs
         return outputs.one_or_all(outputs.shares(self._values(X)))
 
     def predict_log_proba(self, X: Any) -> Any:
-        """The logarithm of `predict_proba`."""
+        """The logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        log_proba : ndarray of shape (n_samples, n_classes), or a list with one for each output
+            The columns follow `classes_`.
+        """
         outputs = self._fitted.outputs
         with np.errstate(divide="ignore"):
             return outputs.one_or_all(outputs.shares(np.log(self._values(X))))

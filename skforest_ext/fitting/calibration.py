@@ -48,10 +48,8 @@ def calibrate(settings: Settings, data: TrainingSet, tally: Tally) -> Calibratio
         return None
     weights = np.ones(len(row_units)) if data.score_weights is None else data.score_weights
     weights = weights[rows] if data.is_grouped else np.bincount(row_units, weights)[row_units[rows]]
-    residuals, spreads = (
-        data.targets.numbers[rows] - tally.means(rows),
-        np.sqrt(tally.variances(rows)),
-    )
+    residuals = data.targets.numbers[rows] - tally.means(rows)
+    spreads = np.sqrt(tally.variances(rows))
     if not (np.isfinite(residuals).all() and np.isfinite(spreads).all()):
         return None
     forest, noises = None, np.zeros_like(residuals)

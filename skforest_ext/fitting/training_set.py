@@ -75,11 +75,9 @@ def prepare_training_set(
 
     content: DenseContent | SparseContent
     if sparse.issparse(matrix):
-        matrix, ranks, coarsened = (
-            cast_matrix(matrix, False),
-            None,
-            np.zeros(schema.n_features, bool),
-        )
+        matrix = cast_matrix(matrix, False)
+        ranks = None
+        coarsened = np.zeros(schema.n_features, bool)
         content = SparseContent(matrix if keeps_all else matrix[kept])
     else:
         matrix = cast_matrix(matrix, matrix.dtype != np.float32)
@@ -98,10 +96,8 @@ def prepare_training_set(
         sampling.max_samples,
         sampling.replace,
     )
-    hashes, sampler = (
-        hash_rows(matrix, targets, target_ranks if keeps_all else None),
-        bootstrap.sampler,
-    )
+    hashes = hash_rows(matrix, targets, target_ranks if keeps_all else None)
+    sampler = bootstrap.sampler
     return TrainingSet(
         schema,
         matrix,

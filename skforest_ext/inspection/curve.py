@@ -16,7 +16,27 @@ _FIRST_SHOWN = 5
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OOBCurve(Result):
-    """`scores[i]` is the out-of-bag score of the first `n_trees[i]` members."""
+    """The out-of-bag score against the number of members.
+
+    Attributes
+    ----------
+    n_trees : ndarray
+        1, 2, and so on.
+    scores : ndarray
+        The score of so many of the first members.
+    metric : str
+        Its name.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> import skforest_ext as sfx
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> forest = sfx.DecorrelatedForestRegressor(50, random_state=0).fit(X, y)
+    >>> curve = sfx.oob_curve(forest, X, y)
+    >>> float(curve.scores[-1]) == forest.oob_score_
+    True
+    """
 
     n_trees: np.ndarray
     scores: np.ndarray

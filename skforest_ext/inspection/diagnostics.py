@@ -24,10 +24,22 @@ class ForestDiagnostics(Result):
         The share of rows that the members' votes get wrong, or the mean squared error.
     tree_errors : ndarray
         The same for each member alone.
+    tree_error : float
+        Their mean.
     margins : ndarray or None
         For classes: each row's share of right votes less that of the best wrong class.
     strength : float or None
         For classes: the mean margin.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> import skforest_ext as sfx
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> forest = sfx.DecorrelatedForestRegressor(50, random_state=0).fit(X, y)
+    >>> diagnostics = sfx.forest_diagnostics(forest, X, y)
+    >>> diagnostics.oob_error < diagnostics.tree_error
+    True
     """
 
     correlation: float
@@ -97,11 +109,9 @@ def _diagnose_regressor(replay: Replay) -> ForestDiagnostics:
 def _diagnose_classifier(replay: Replay) -> ForestDiagnostics:
     if replay.model.outputs.count > 1:
         raise ValueError("Margins are defined for one output only.")
-    truth, tally, ballots = (
-        replay.targets.numbers[:, 0].astype(np.intp),
-        Tally(replay.targets, replay.weights),
-        [],
-    )
+    truth = replay.targets.numbers[:, 0].astype(np.intp)
+    tally = Tally(replay.targets, replay.weights)
+    ballots = []
     for rows, votes in replay.predictions(hard=True):
         tally.add(rows, votes)
         ballots.append((rows, (votes @ np.arange(votes.shape[1])).astype(np.int16)))
@@ -142,6 +152,7 @@ def forest_diagnostics(model: Any, X: Any, y: Any) -> ForestDiagnostics:
     Returns
     -------
     diagnostics : ForestDiagnostics
+        With `correlation`, `error_bound` and the errors.
     """
     replay = Replay(model, X, y)
     return (

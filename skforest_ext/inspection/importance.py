@@ -29,6 +29,18 @@ class OOBImportance(Result):
         The rise in mean squared error, or in the share of rows misclassified.
     importances_mean, importances_std, standard_error : ndarray of shape (n_features,)
         Its mean and standard deviation over the members, and the standard error of that mean.
+    metric : str
+        The name of the error.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> import skforest_ext as sfx
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> forest = sfx.DecorrelatedForestRegressor(50, random_state=0).fit(X, y)
+    >>> importance = sfx.oob_importance(forest, X, y, random_state=0)
+    >>> importance["x2"] > importance["x0"]
+    True
     """
 
     feature_names: list[Any]
@@ -155,6 +167,7 @@ def oob_importance(
     Returns
     -------
     importance : OOBImportance
+        With `importances_mean` and `standard_error`.
     """
     check_scalar(n_repeats, "n_repeats", Integral, min_val=1)
     replay, seed = Replay(model, X, y), check_random_state(random_state).randint(2**31)

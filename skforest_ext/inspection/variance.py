@@ -26,7 +26,23 @@ _TABLE_SIZES = (1, 3, 10, 30, 100, 300, 1000)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class VarianceDecomposition(Result):
-    """`sigma2` is one member's variance, and `rho` the correlation of two, over training sets."""
+    """The variance of a prediction over training sets, and what more members leave of it.
+
+    Attributes
+    ----------
+    rho : float
+        The correlation of two members.
+    sigma2 : float
+        One member's variance.
+    floor : float
+        The variance that no number of members removes.
+
+    Examples
+    --------
+    >>> from skforest_ext import VarianceDecomposition
+    >>> float(VarianceDecomposition(rho=0.25, sigma2=8.0).variance(3))
+    4.0
+    """
 
     rho: float
     sigma2: float
@@ -37,7 +53,18 @@ class VarianceDecomposition(Result):
         return self.rho * self.sigma2
 
     def variance(self, n_trees: Any) -> Any:
-        """The variance of the mean of `n_trees` members."""
+        """The variance of the mean of `n_trees` members.
+
+        Parameters
+        ----------
+        n_trees : int or array-like
+            Numbers of members.
+
+        Returns
+        -------
+        variance : float or ndarray
+            One for each.
+        """
         return self.floor + (self.sigma2 - self.floor) / np.asarray(n_trees, np.float64)[()]
 
     def _title(self) -> str:
@@ -122,6 +149,7 @@ def variance_decomposition(
     Returns
     -------
     decomposition : VarianceDecomposition
+        With `rho`, `sigma2` and `floor`.
     """
     check_is_ours(estimator)
     check_scalar(n_refits, "n_refits", Integral, min_val=10)
@@ -147,10 +175,8 @@ def variance_decomposition(
     sampler, outputs, n_rows = replay.bags.sampler, replay.model.outputs, len(replay.targets.given)
     weights = replay.weights_of(np.arange(n_rows))
     kept = np.flatnonzero((sampler.row_units < sampler.n_units) & (weights > 0))
-    rows_by_unit, sizes = (
-        kept[np.argsort(sampler.row_units[kept], kind="stable")],
-        np.bincount(sampler.row_units[kept]),
-    )
+    rows_by_unit = kept[np.argsort(sampler.row_units[kept], kind="stable")]
+    sizes = np.bincount(sampler.row_units[kept])
     evaluated = None
     if X_eval is None:
         evaluated = generator.permutation(kept)[:_MAX_EVALUATED]

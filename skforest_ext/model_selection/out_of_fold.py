@@ -169,12 +169,11 @@ def cross_validate_oof(
     Returns
     -------
     table : OOFTable
+        A row for each prediction.
     """
     X, y = indexable(X, y)
-    source, splitter = (
-        Source(X, y, ids, groups, sample_weight),
-        check_cv(cv, y, classifier=is_classifier(model)),
-    )
+    source = Source(X, y, ids, groups, sample_weight)
+    splitter = check_cv(cv, y, classifier=is_classifier(model))
     splits = source.check_splits(
         splitter.split(X, y, source.groups if uses_groups(splitter) else None), allow_group_overlap
     )

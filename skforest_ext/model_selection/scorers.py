@@ -112,6 +112,11 @@ class _FoldScorers(dict[str, LedgerEntry]):
             What `cross_validate` returned, or a search, whose winner is summarised.
         split : "test" or "train", default="test"
             Which rows' scores to read.
+
+        Returns
+        -------
+        summary : CVSummary
+            The fold-mean and pooled figures.
         """
         if not hasattr(results, "get_params"):
             if "params" in results:
@@ -126,14 +131,37 @@ class _FoldScorers(dict[str, LedgerEntry]):
         )
 
     def compare(self, search: Any, *, split: str = "test") -> Comparison:
-        """Both averages for each candidate of a fitted search."""
+        """Both averages for each candidate of a fitted search.
+
+        Parameters
+        ----------
+        search : fitted search
+            One that had this scorer as `scoring`.
+        split : "test" or "train", default="test"
+            Which rows' scores to read.
+
+        Returns
+        -------
+        comparison : Comparison
+            A row for each candidate.
+        """
         results = search.cv_results_
         return Comparison(results["params"], _summarize_candidates(self._ledger, results, split))
 
     def best(self, metric: str, average: str = "pooled") -> BestCandidate:
-        """For `refit=`: pick by the "pooled" or the "fold_mean" value of `metric`.
+        """Pick a search's winner. A candidate with a failed fold never wins.
 
-        A candidate with a failed fold never wins.
+        Parameters
+        ----------
+        metric : str
+            One of this scorer's.
+        average : "pooled" or "fold_mean", default="pooled"
+            Which value of it decides.
+
+        Returns
+        -------
+        refit : callable
+            For `refit=`.
         """
         if average not in _AVERAGES:
             raise ValueError(f"average must be one of {_AVERAGES}, not {average!r}.")
@@ -195,6 +223,18 @@ class OOFScorer(_FoldScorers):
         functions `metric(y_true, y_pred)`. A dict gives them names.
     max_outputs : int, default=4
         For how many columns of y to keep the sums that RMSE and R2 need of each.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyRegressor
+    >>> from sklearn.model_selection import cross_validate
+    >>> from skforest_ext import OOFScorer
+    >>> scorer, X, y = OOFScorer("median_absolute_error"), [[0], [0], [0]], [1, 1, 10]
+    >>> zero = DummyRegressor(strategy="constant", constant=0)
+    >>> kept = {"return_estimator": True, "return_indices": True}
+    >>> results = cross_validate(zero, X, y, cv=2, scoring=scorer, **kept)
+    >>> scorer.summarize(results, X, y)["median_absolute_error"].pooled
+    1.0
     """
 
     def summarize(
@@ -216,6 +256,11 @@ class OOFScorer(_FoldScorers):
             The rows, as `table` takes them. Without them, only metrics of sums are pooled.
         split : "test" or "train", default="test"
             Which rows' scores to read; "train" only without X and y.
+
+        Returns
+        -------
+        summary : CVSummary
+            The fold-mean and pooled figures.
         """
         if X is None and y is None and sample_weight is None:
             return super().summarize(results, split=split)
@@ -238,18 +283,25 @@ class OOFScorer(_FoldScorers):
     ) -> OOFTable:
         """Predict each fold again, check that against what was recorded, and keep the rows.
 
-        `results` come from `cross_validate` with `return_estimator=True` and
-        `return_indices=True`. The other parameters are those of `cross_validate_oof`.
+        Parameters
+        ----------
+        results : dict
+            From `cross_validate` with `return_estimator=True` and `return_indices=True`.
+        X, y, ids, groups, sample_weight, version, allow_group_overlap
+            As in `cross_validate_oof`.
+
+        Returns
+        -------
+        table : OOFTable
+            A row for each prediction.
         """
         if not (isinstance(results, Mapping) and "estimator" in results and "indices" in results):
             raise ValueError(
                 "This needs cross_validate's results with return_estimator=True and "
                 "return_indices=True."
             )
-        source, recorded = (
-            Source(X, y, ids, groups, sample_weight),
-            _recorded(self._ledger, results, "test"),
-        )
+        source = Source(X, y, ids, groups, sample_weight)
+        recorded = _recorded(self._ledger, results, "test")
         splits = source.check_splits(
             zip(results["indices"]["train"], results["indices"]["test"], strict=True),
             allow_group_overlap,

@@ -83,6 +83,15 @@ class OOBSearchCV(BaseSearchCV):
     error_score : "raise" or nan, default=nan
         Whether a candidate that fails stops the search, or is ranked last with a warning.
 
+    Attributes
+    ----------
+    best_estimator_, best_params_, best_score_, best_index_
+        The winner: its fit, its parameters, its out-of-bag score and its number.
+    cv_results_, scorer_, n_splits_, multimetric_, refit_time_
+        As in `GridSearchCV`.
+    classes_, n_features_in_, feature_names_in_
+        The winner's.
+
     Examples
     --------
     >>> from sklearn.datasets import load_diabetes
@@ -179,7 +188,22 @@ class OOBSearchCV(BaseSearchCV):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any
     ) -> Self:
-        """Fit every candidate. `sample_weight` and `groups` reach the forest, in a Pipeline too."""
+        """Fit every candidate.
+
+        Parameters
+        ----------
+        X, y : array-like
+            The training data.
+        sample_weight, groups : array-like of shape (n_samples,), default=None
+            They reach the forest, in a Pipeline too.
+        **params : dict
+            Further arguments of the estimator's `fit`.
+
+        Returns
+        -------
+        self : object
+            The fitted search.
+        """
         self._validate_params()
         if self.error_score != "raise" and not np.isnan(self.error_score):
             raise ValueError(
@@ -220,7 +244,20 @@ class OOBSearchCV(BaseSearchCV):
         return self
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The winner's score on these rows."""
+        """The winner's score on these rows.
+
+        Parameters
+        ----------
+        X, y : array-like
+            The rows and their targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights.
+
+        Returns
+        -------
+        score : float
+            By `scoring`.
+        """
         check_is_fitted(self)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         return float(self.scorer_(self.best_estimator_, X, y, **weights))

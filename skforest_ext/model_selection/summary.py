@@ -30,6 +30,14 @@ class MetricSummary:
         The worst score and its fold. NaN and None if it is not known which way is better.
     note : str
         Why a figure is NaN, if one is.
+
+    Examples
+    --------
+    >>> from skforest_ext import OOFTable
+    >>> table = OOFTable([10, 20, 30], [11, 19, 40], fold=[0, 0, 1])
+    >>> mae = table.summarize("mae")["mae"]
+    >>> mae.fold_mean, mae.pooled
+    (5.5, 4.0)
     """
 
     fold_mean: float
@@ -55,6 +63,13 @@ class CVSummary(Result):
         Whether sample weights reached the metrics.
     n_failed : int
         How many folds failed, and are in neither average.
+
+    Examples
+    --------
+    >>> from skforest_ext import OOFTable
+    >>> table = OOFTable([10, 20, 30], [11, 19, 40], fold=[0, 0, 1])
+    >>> table.summarize("mae").fold_sizes
+    array([2, 1])
     """
 
     def __init__(
@@ -165,7 +180,23 @@ def add_metric(
 
 
 class Comparison(Result):
-    """A search's candidates, a row each. `comparison[i]` is candidate `i`'s `CVSummary`."""
+    """A search's candidates, a row each. `comparison[i]` is candidate `i`'s `CVSummary`.
+
+    Attributes
+    ----------
+    params : list of dict
+        The candidates' parameters.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from skforest_ext import FoldAggregator
+    >>> scorer, X = FoldAggregator("mae"), [[0], [1], [2], [3]]
+    >>> search = GridSearchCV(Ridge(), {"alpha": [0, 9]}, scoring=scorer, refit=False, cv=2)
+    >>> round(scorer.compare(search.fit(X, [0, 1, 2, 3]))[0]["mae"].pooled, 6)
+    0.0
+    """
 
     def __init__(self, params: list[dict[str, Any]], summaries: list[CVSummary]) -> None:
         self.params, self._summaries = params, summaries

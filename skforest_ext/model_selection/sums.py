@@ -103,10 +103,8 @@ def sum_folds(
     folds: np.ndarray | None = None,
 ) -> Sums:
     """What the metrics `names` need. `folds` numbers each row's fold; None is one fold."""
-    by_fold, needed = (
-        _Folds(len(y), weights, folds),
-        {need for name in names for need in NEEDS[name]},
-    )
+    by_fold = _Folds(len(y), weights, folds)
+    needed = {need for name in names for need in NEEDS[name]}
     sums: Sums = {"n_rows": by_fold.sizes, "weight": by_fold.weights}
     if stored.predicted is not None and stored.predicted.size != y.size and needed:
         raise ValueError(f"y_true has shape {y.shape}, but y_pred has {stored.predicted.shape}.")

@@ -44,7 +44,20 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Coverage(Result):
-    """The ids that were validated `never`, `once`, or `repeated` times."""
+    """How often the rows were validated.
+
+    Attributes
+    ----------
+    never, once, repeated : ndarray
+        The ids of each kind.
+
+    Examples
+    --------
+    >>> from skforest_ext import OOFTable
+    >>> table = OOFTable([10, 20, 30], [11, 19, 40], fold=[0, 0, 1])
+    >>> table.coverage.once
+    array([0, 1, 2])
+    """
 
     never: np.ndarray
     once: np.ndarray
@@ -83,6 +96,13 @@ class OOFTable(Result):
     classes : array-like, default=None
         The classes of their columns. The default is the sorted labels of `y_true`.
 
+    Attributes
+    ----------
+    y_true, y_pred, fold, ids, groups, sample_weight, version, proba, decision, classes
+        The parameters, checked, as arrays.
+    coverage : Coverage
+        Which ids were validated how often.
+
     Examples
     --------
     >>> from skforest_ext import OOFTable
@@ -106,10 +126,8 @@ class OOFTable(Result):
         decision: Any = None,
         classes: Any = None,
     ) -> None:
-        self.y_true, self.y_pred = (
-            check_targets(y_true, "y_true"),
-            check_targets(y_pred, "y_pred"),
-        )
+        self.y_true = check_targets(y_true, "y_true")
+        self.y_pred = check_targets(y_pred, "y_pred")
         if self.y_true.shape != self.y_pred.shape:
             raise ValueError(
                 f"y_true has shape {self.y_true.shape}, but y_pred has {self.y_pred.shape}."
@@ -119,10 +137,8 @@ class OOFTable(Result):
         self._ids = Ids(np.arange(n_rows) if ids is None else ids, n_rows)
         self.ids = self._ids.values
         self.groups = None if groups is None else restore_integers(check_groups(groups, n_rows))
-        self.sample_weight, self.version = (
-            check_weights(sample_weight, n_rows),
-            single_version(version),
-        )
+        self.sample_weight = check_weights(sample_weight, n_rows)
+        self.version = single_version(version)
         self.proba: Any = None
         self.decision: Any = None
         self.classes: Any = None
@@ -187,17 +203,26 @@ class OOFTable(Result):
 
     @classmethod
     def from_frame(cls, frame: Any) -> "OOFTable":
-        """Read a pandas or polars frame with the columns of `to_frame`, in any order or case."""
+        """Read a table back from a frame.
+
+        Parameters
+        ----------
+        frame : pandas or polars DataFrame
+            With the columns of `to_frame`, in any order or case.
+
+        Returns
+        -------
+        table : OOFTable
+            Checked as any other.
+        """
         return cls(**read_frame(frame))
 
     @property
     def coverage(self) -> Coverage:
         """Which ids were validated how often. A table from elsewhere knows of none left out."""
         if self._origin is not None:
-            ids, counts = (
-                self._origin.ids,
-                np.bincount(self._origin.rows, minlength=len(self._origin.ids)),
-            )
+            ids = self._origin.ids
+            counts = np.bincount(self._origin.rows, minlength=len(self._origin.ids))
         else:
             numbers = self._ids.numbered[1]
             firsts = np.sort(np.unique(numbers, return_index=True)[1])
@@ -205,7 +230,18 @@ class OOFTable(Result):
         return Coverage(ids[counts == 0], ids[counts == 1], ids[counts > 1])
 
     def manifest(self, backend: str | None = None) -> Any:
-        """A frame of who trained and who was tested: `fold`, `id`, and `role` "train" or "test"."""
+        """Who trained and who was tested.
+
+        Parameters
+        ----------
+        backend : "pandas", "polars" or None, default=None
+            None is pandas, if it is installed.
+
+        Returns
+        -------
+        manifest : DataFrame
+            `fold`, `id`, and `role`, which is "train" or "test".
+        """
         if self._origin is None:
             raise ValueError(
                 "Only a table from cross_validate_oof or OOFScorer.table knows its training rows."
@@ -218,7 +254,13 @@ class OOFTable(Result):
         )
 
     def check(self, ids: Any, y: Any) -> None:
-        """Raise a `ValueError` that names the ids whose `y_true` is not the source's `y`."""
+        """Raise a `ValueError` that names the ids whose `y_true` is not the source's `y`.
+
+        Parameters
+        ----------
+        ids, y : array-like
+            The source's ids and targets, in any order.
+        """
         y = check_targets(y, "y")
         if y.shape[1:] != self.y_true.shape[1:]:
             raise ValueError(f"y has shape {y.shape}, but y_true has {self.y_true.shape}.")
@@ -232,9 +274,19 @@ class OOFTable(Result):
             )
 
     def summarize(self, metrics: Any = "mae", by: str = "fold") -> CVSummary:
-        """Both averages of `metrics`, as `OOFScorer` takes them.
+        """Both averages of each metric.
 
-        With `by="group"`, groups take the place of folds, so `fold_mean` weighs them equally.
+        Parameters
+        ----------
+        metrics : str, callable, list or dict, default="mae"
+            As `OOFScorer` takes them.
+        by : "fold" or "group", default="fold"
+            With "group", groups take the place of folds, so `fold_mean` weighs them equally.
+
+        Returns
+        -------
+        summary : CVSummary
+            The fold-mean and pooled figures.
         """
         if by not in ("fold", "group") or (by == "group" and self.groups is None):
             raise ValueError(

@@ -51,10 +51,8 @@ def level_of_key(key: int, is_float64: bool) -> int:
 def _tabulate_small_levels(dtype: Any, top_bits: int) -> np.ndarray:
     """By the top bits of their keys, which tell whole numbers below 32 from all others."""
     size = np.dtype(dtype).itemsize
-    levels, table = (
-        np.arange(INLINE_LEVELS, dtype=dtype),
-        np.full(2**top_bits, INLINE_LEVELS, np.uint8),
-    )
+    levels = np.arange(INLINE_LEVELS, dtype=dtype)
+    table = np.full(2**top_bits, INLINE_LEVELS, np.uint8)
     table[(levels.view(f"u{size}") >> 8 * size - top_bits) + 2 ** (top_bits - 1)] = levels
     return table
 
