@@ -5,13 +5,14 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import Ridge
 
 from skforest_ext import (
     DecorrelatedForestClassifier,
     DecorrelatedForestRegressor,
+    OOBBaggingClassifier,
     OOBBaggingRegressor,
     forest_diagnostics,
     oob_curve,
@@ -78,8 +79,7 @@ def test_strength_and_correlation(Classifier):
     found = forest_diagnostics(model, X, y)
     assert_allclose(found.margins, margins)
     assert_allclose([found.strength, found.correlation], [strength, correlation])
-    assert found.error_bound == pytest.approx(correlation * (1 - strength**2) / strength**2)
-    assert found.error_bound >= found.oob_error == pytest.approx(1 - model.oob_score_)
+    assert found.oob_error == pytest.approx(1 - model.oob_score_)
 
 
 @pytest.mark.parametrize("Regressor", REGRESSORS)
@@ -91,8 +91,45 @@ def test_correlation_of_residuals(Regressor):
     ]
     found, forest_error = forest_diagnostics(model, X, y), mean((model.oob_prediction_ - y) ** 2)
     assert found.correlation == pytest.approx(forest_error / np.mean(np.sqrt(errors)) ** 2)
-    assert found.error_bound == pytest.approx(found.correlation * np.mean(errors))
-    assert found.error_bound >= found.oob_error == pytest.approx(forest_error)
+    assert found.oob_error == pytest.approx(forest_error)
+
+
+class Guesser(BaseEstimator):
+    """Reads the truth from the first column, and how it errs from the second."""
+
+    def __init__(self, random_state=None):
+        self.random_state = random_state
+
+    def fit(self, X, y):
+        self.is_voter_, self.rng_ = y.dtype == bool, np.random.default_rng(self.random_state)
+        return self
+
+    def predict(self, X):
+        if self.is_voter_:
+            return (self.rng_.random(len(X)) < X[:, 1]) == X[:, 0]
+        return X[:, 0] + X[:, 1] + self.rng_.normal(0, 2, len(X))
+
+
+def test_the_bound_for_voters_of_known_strength_and_correlation():
+    """Right 9 or 7 times in 10: margins of 0.8 and 0.4, so strength 0.6 and variance 0.04."""
+    y = np.arange(200) % 2 == 0
+    X = np.c_[y, np.repeat([0.9, 0.7], 100)]
+    found = forest_diagnostics(
+        OOBBaggingClassifier(Guesser(), 1500, random_state=0).fit(X, y), X, y
+    )
+    assert found.strength == pytest.approx(0.6, abs=0.01)
+    assert found.correlation == pytest.approx(0.04 / (1 - 0.6**2), rel=0.1)
+    assert found.error_bound == pytest.approx(0.04 / 0.6**2, rel=0.1)
+
+
+def test_the_bound_for_regressors_of_known_errors():
+    """All are off by 1, and each has a variance of 4 of its own."""
+    y = np.arange(200.0)
+    X = np.c_[y, np.ones(200)]
+    found = forest_diagnostics(OOBBaggingRegressor(Guesser(), 600, random_state=0).fit(X, y), X, y)
+    assert_allclose(
+        [found.tree_error, found.correlation, found.error_bound], [5, 0.2, 1], rtol=0.06
+    )
 
 
 def test_importance_is_the_rise_in_each_trees_error(Estimator):

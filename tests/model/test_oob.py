@@ -268,3 +268,19 @@ def test_without_out_of_bag_rows_the_rest_works(Estimator):
     model.set_params(max_samples=0.5, n_estimators=30).fit(X, y)
     assert model.oob_counts_.sum() == 30 * 100
     assert model.oob_score_ > 0.7
+
+
+def test_a_tally_by_hand():
+    tally = Tally(read_targets([0.0, 10.0], 2, False, "test"), np.array([1.0, 3.0]))
+    for rows, values in (([0, 1], [1, 8]), ([0, 1], [3, 10]), ([1], [15])):
+        tally.add(np.int32(rows), np.array(values, float)[:, None])
+    assert_allclose(tally.means().ravel(), [2, 11])
+    assert_allclose(tally.variances().ravel(), [2, 13])
+    assert_allclose(tally.squared_errors(), [(4 + 3 * 1) / 4, (2 / 2 + 3 * 13 / 3) / 4])
+    assert tally.score(None) == pytest.approx(1 - (4 + 3) / (7.5**2 + 3 * 2.5**2))
+
+
+def test_a_row_of_several_outputs_is_right_only_if_all_are():
+    tally = Tally(read_targets([[0, 0], [1, 1]], 2, True, "test"), None)
+    tally.add(np.int32([0, 1]), np.array([[1.0, 0, 1, 0], [0, 1, 1, 0]]))
+    assert tally.score(None) == 0.5

@@ -151,3 +151,19 @@ def test_weightless_rows_alone_give_no_oob_figures():
     model = DecorrelatedForestRegressor(3, bootstrap=False)
     model.fit(*linear_data(), sample_weight=[0] + [1] * 199)
     assert not hasattr(model, "oob_score_")
+
+
+def test_a_group_is_drawn_by_the_mean_weight_of_its_rows():
+    groups = np.repeat(np.arange(100), np.tile([1, 3], 50))
+    model = DecorrelatedForestRegressor(300, max_samples=0.5, random_state=0)
+    counts = draws(
+        model.fit(*linear_data(), sample_weight=np.tile([1, 0.5, 1, 1.5], 50), groups=groups), 200
+    )
+    assert_allclose(counts.reshape(-1, 4).mean(axis=0), 0.5, rtol=0.05)
+
+
+def test_balanced_classes_are_drawn_equally_often_whatever_their_weights():
+    X, y = linear_data()[0], np.arange(200) < 80
+    model = DecorrelatedForestClassifier(class_weight="balanced", random_state=0)
+    counts = draws(model.fit(X, y, sample_weight=1 + 2 * y), 200)
+    assert counts[:, y].sum() / counts.sum() == pytest.approx(0.5, abs=0.02)

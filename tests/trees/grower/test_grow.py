@@ -214,3 +214,43 @@ def test_memory_follows_the_leaves_and_not_rows_times_classes(rng):
     leaves = forest.apply(X)[:, 0]
     expected = np.bincount(y[leaves == leaves[0]], minlength=2000) / np.sum(leaves == leaves[0])
     assert_allclose(forest.predict_proba(X[:1])[0], expected)
+
+
+@pytest.mark.parametrize("max_features", [1, 3, 9])
+def test_as_many_features_are_tried_as_asked(max_features, rng):
+    """The one that decides y wins whenever it is among them."""
+    X = rng.normal(size=(60, 12))
+    forest = DecorrelatedForestRegressor(
+        2000, max_features=max_features, max_depth=1, random_state=0
+    )
+    roots = [tree.tree_.feature[0] for tree in forest.fit(X, X[:, 0] > 0)]
+    assert np.mean(np.equal(roots, 0)) == pytest.approx(max_features / 12, abs=0.03)
+
+
+@pytest.mark.parametrize("categorical_features", [None, [0]])
+@pytest.mark.parametrize("n_low", [10, 30])
+def test_a_missing_value_that_training_never_saw_follows_the_larger_side(
+    n_low, categorical_features
+):
+    x = np.arange(40) >= n_low
+    forest = single_tree("squared_error", categorical_features=categorical_features)
+    forest.fit(x[:, None] * 1.0, x, groups=np.arange(40))
+    assert forest.predict([[np.nan]]) == (n_low < 20)
+
+
+@pytest.mark.parametrize("criterion", ["squared_error", "gini"])
+def test_levels_are_ordered_along_the_main_direction_of_their_means(criterion, rng):
+    """The levels differ most in the later outputs, and a little in the first."""
+    levels = np.arange(6000) % 12
+    chances = np.c_[
+        0.2 + 0.6 * (levels % 3 == 0), *[0.02 + 0.96 * (levels % 2 == k) for k in (0, 1)]
+    ]
+    Y = (rng.random(chances.shape) < chances) * 1
+    forest = single_tree(criterion, max_depth=1, categorical_features=[0])
+    leaves = forest.fit(levels[:, None], Y, groups=np.arange(6000)).apply(levels[:12, None])[:, 0]
+    assert len(set(leaves[::2])) == len(set(leaves[1::2])) == 1 < len(set(leaves))
+
+
+def test_a_threshold_lies_halfway_between_its_neighbours():
+    forest = single_tree("squared_error").fit([[0], [1], [4], [9]], [0, 0, 1, 1])
+    assert forest.estimators_[0].tree_.threshold[0] == 2.5
