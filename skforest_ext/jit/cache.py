@@ -9,9 +9,10 @@ import ast
 import contextlib
 import functools
 import hashlib
+import inspect
 import os
 import pickle
-import sys
+import re
 import uuid
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ from numba.core.serialize import dumps
 from skforest_ext.jit.bounds import IS_CHECKED
 
 _PACKAGE = Path(__file__).parent.parent
+# Parsing whole files would add a tenth of a second to every start.
+_IMPORT = re.compile(rb"^(?:from [\w.]+ )?import (?:\([^)]*\)|.*)", re.MULTILINE)
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
@@ -30,7 +33,7 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 def _imported_files(file: Path) -> set[Path]:
     """The package's modules that a file imports."""
     targets = []
-    for statement in ast.parse(file.read_bytes()).body:
+    for statement in ast.parse(b"\n".join(_IMPORT.findall(file.read_bytes()))).body:
         if isinstance(statement, ast.Import):
             targets += [_PACKAGE.parent.joinpath(*each.name.split(".")) for each in statement.names]
         elif isinstance(statement, ast.ImportFrom):
@@ -43,22 +46,24 @@ def _imported_files(file: Path) -> set[Path]:
 
 
 @functools.cache
-def _source_digest(*modules: str) -> str:
-    """Of these modules and all that they import, directly or not: all that a kernel can call."""
-    files, waiting = set(), {Path(str(sys.modules[name].__file__)) for name in modules}
+def _source_digest(*sources: str) -> str:
+    """Of these files and all that they import, directly or not: all that a kernel can call."""
+    files, waiting = set(), set(map(Path, sources))
     while waiting:
         files |= waiting
         waiting = set().union(*map(_imported_files, waiting)) - files
     return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
 
 
-def _modules_of(kind: Any) -> set[str]:
+def _sources_of(kind: Any) -> set[str]:
     """A kernel can also call the methods of the named tuples that it is given."""
     own = (
-        {kind.instance_class.__module__} if isinstance(kind, numba.types.BaseNamedTuple) else set()
+        {inspect.getfile(kind.instance_class)}
+        if isinstance(kind, numba.types.BaseNamedTuple)
+        else set()
     )
     parts = kind if isinstance(kind, tuple | numba.types.BaseTuple) else ()
-    return own.union(*map(_modules_of, parts))
+    return own.union(*map(_sources_of, parts))
 
 
 class KernelCache(NullCache):
@@ -74,7 +79,7 @@ class KernelCache(NullCache):
 
     def _path(self, signature: Any, context: Any) -> Path:
         args = getattr(signature, "args", signature)
-        source = _source_digest(self._function.__module__, *sorted(_modules_of(args)))
+        source = _source_digest(self._function.__code__.co_filename, *sorted(_sources_of(args)))
         identity = str(
             [signature, context.codegen().magic_tuple(), numba.__version__, IS_CHECKED, source]
         )

@@ -76,7 +76,7 @@ class Model:
     def schema(self) -> Schema:
         return self.members.schema
 
-    @property
+    @cached_property
     def outputs(self) -> Outputs:
         return self.members.outputs
 

@@ -37,7 +37,7 @@ def install(tmp_path):
 def run(code, install, **environment):
     inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
     return subprocess.run(
-        [sys.executable, "-B", "-c", code],
+        [sys.executable, "-c", code],
         cwd=install.parent,
         env=inherited | environment,
         check=True,
@@ -103,7 +103,7 @@ def test_an_edit_to_anything_that_a_kernel_can_call_is_noticed(install, line):
         f"{header}from .trees.step import step\n@kernel\ndef call():\n    return step()\n"
     )
     for value in (1, 2):
-        (install / "inspection" / "value.py").write_text(f"VALUE = {value}")
+        (install / "inspection" / "value.py").write_text(f"VALUE = {value}" + " " * value)
         assert int(run("from skforest_ext.caller import call; print(call())", install)) == value
 
 
