@@ -169,7 +169,9 @@ def test_subset_splits_as_scikit_learn_trees(n_levels, rng):
     frame = pd.DataFrame(
         {"x": rng.normal(size=1500), "level": [f"L{i % n_levels}" for i in range(1500)]}
     )
-    model = DecorrelatedForestRegressor(4, max_features=None).fit(frame, rng.normal(size=1500))
+    model = DecorrelatedForestRegressor(4, max_features=None).fit(
+        frame, rng.normal(size=n_levels)[np.arange(1500) % n_levels] + frame["x"]
+    )
     assert model.feature_importances_[1] > 0.2
     with pytest.raises(ValueError, match=r"'level' has subset splits, which SHAP.*=None"):
         model.to_sklearn()

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from skforest_ext.jit.compiler import inline
 from skforest_ext.jit.pointers import Pointer
 
 NO_GAIN = -np.inf
@@ -61,6 +62,7 @@ class Criterion(_Outputs):
     names: ClassVar[tuple[str, ...]] = ()
     unit_power: ClassVar = 0  # the power of the target's unit in which impurity comes
     ignores_offset: ClassVar = False  # whether adding to all targets leaves the splits alone
+    predicts_means: ClassVar = False  # only means can be shrunk
     # With these two, split nodes need not be stored: they follow from the leaves.
     pools_leaves: ClassVar = False
 
@@ -93,17 +95,22 @@ class GrownCriterion(Criterion, ABC):
     ) -> Any:
         """No cut inside the cell, whose edges have the weights `start` and `end`, gains more."""
 
+    @inline
+    def idle_gain(self, node: Node, total: Pointer) -> float:
+        """The `gain` of a cut that is of no use. Above it, gain is weight times lost impurity."""
+        return 0.0
+
     @abstractmethod
-    def decrease(self, node: Node, gain: float, total: Pointer) -> float:
-        """The node's weight times the fall in impurity, summed over outputs."""
+    def count_directions(self, node: Node) -> int:
+        """In how many independent ways the node's targets can differ."""
 
     @abstractmethod
     def leaf_value(self, rows: Rows, out: Pointer) -> float:
         """Write the leaf's value; return its impurity, summed over outputs."""
 
     @abstractmethod
-    def start_direction(self, node: Node, direction: Pointer) -> bool:
-        """Fill in uneven weights of the channels, to order levels by. True if no other will do."""
+    def start_direction(self, node: Node, direction: Pointer) -> None:
+        """Fill in uneven weights of the channels, to order levels by."""
 
     @abstractmethod
     def tidy_direction(self, node: Node, direction: Pointer) -> None:

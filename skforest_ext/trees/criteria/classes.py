@@ -10,7 +10,7 @@ from skforest_ext.trees.criteria.base import Entries, GrownCriterion, Node, Rows
 
 
 class ClassCriterion(GrownCriterion):
-    pools_leaves = True
+    predicts_means = pools_leaves = True
 
     @abstractmethod
     def impurity_of(self, share: float) -> float:
@@ -53,10 +53,13 @@ class ClassCriterion(GrownCriterion):
         return impurity
 
     @inline
-    def start_direction(self, node: Node, direction: Pointer) -> bool:
+    def count_directions(self, node: Node) -> int:
+        return node.n_target_channels - self.n_outputs
+
+    @inline
+    def start_direction(self, node: Node, direction: Pointer) -> None:
         for channel in range(node.n_target_channels):
             direction[channel] = 1.0 / (channel + 1)
-        return node.n_target_channels <= 2
 
     @inline
     def tidy_direction(self, node: Node, direction: Pointer) -> None:

@@ -1,4 +1,4 @@
-"""Entropy. In nats, the gain is `sum(g(class)) - g(all classes)`.
+"""Entropy. In bits, the gain is `sum(g(class)) - g(all classes)`.
 
 `g` of a weight `T` with `L` on the left is `L log L + (T - L) log(T - L) - T log T`.
 """
@@ -19,7 +19,7 @@ _LOG_2, _SQRT_2 = float(np.log(2)), float(np.sqrt(2))
 
 @inline
 def x_log_x(x: Any) -> Any:
-    """By the series of `2 atanh((m - 1) / (m + 1))`: `math.log` takes no lanes."""
+    """To base 2, by the series of `2 atanh((m - 1) / (m + 1))`: `math.log` takes no lanes."""
     x = maximum(x, 1e-300)
     mantissa, exponent = split_exponent(x)
     z = (mantissa - _SQRT_2) / (mantissa + _SQRT_2)
@@ -27,7 +27,7 @@ def x_log_x(x: Any) -> Any:
     z4 = z2 * z2
     even = 2.0 + z4 * (2 / 5 + z4 * (2 / 9 + z4 * (2 / 13 + z4 * (2 / 17))))
     odd = 2 / 3 + z4 * (2 / 7 + z4 * (2 / 11 + z4 * (2 / 15 + z4 * (2 / 19))))
-    return x * (z * (even + z2 * odd) + (exponent + 0.5) * _LOG_2)
+    return x * (z * (even + z2 * odd) * (1 / _LOG_2) + (exponent + 0.5))
 
 
 @inline
@@ -44,7 +44,7 @@ class Entropy(ClassCriterion):
 
     @inline
     def impurity_of(self, share: float) -> float:
-        return -x_log_x(share) / _LOG_2
+        return -x_log_x(share)
 
     @inline
     def gain(self, node: Node, left: Pointer, total: Pointer, left_weight: Any) -> Any:
@@ -62,10 +62,10 @@ class Entropy(ClassCriterion):
         at_start = _sides_log(start, weight)
         slope = (_sides_log(end, weight) - at_start) / width
         # Over a stretch h that starts at x, x log x sags below its chord by less than both
-        # h**2 / (8 x) and h / e.
+        # h**2 / (8 x) and h / e, in nats.
         sag = width * width / maximum(8.0 * start, np.e * width)
         sag += width * width / maximum(8.0 * (weight - end), np.e * width)
-        bound = self.n_outputs * (sag - at_start)
+        bound = self.n_outputs * (sag * (1 / _LOG_2) - at_start)
         for channel in range(node.n_target_channels):
             all_left = _sides_log(after[channel], total[channel])
             all_left -= slope * (after[channel] - before[channel])
@@ -73,8 +73,8 @@ class Entropy(ClassCriterion):
         return bound
 
     @inline
-    def decrease(self, node: Node, gain: float, total: Pointer) -> float:
-        offset = self.n_outputs * x_log_x(node.rows.weight)
+    def idle_gain(self, node: Node, total: Pointer) -> float:
+        gain = -self.n_outputs * x_log_x(node.rows.weight)
         for channel in range(node.n_target_channels):
-            offset -= x_log_x(total[channel])
-        return (gain + offset) / _LOG_2
+            gain += x_log_x(total[channel])
+        return gain

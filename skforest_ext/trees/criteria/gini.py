@@ -38,7 +38,3 @@ class Gini(ClassCriterion):
             )
             squares += reach * reach
         return squares * node.rows.weight / least_weight_product(node, start, end)
-
-    @inline
-    def decrease(self, node: Node, gain: float, total: Pointer) -> float:
-        return gain

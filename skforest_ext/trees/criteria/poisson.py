@@ -7,7 +7,7 @@ from skforest_ext.trees.criteria.base import Criterion
 
 class Poisson(Criterion):
     names = ("poisson",)
-    unit_power = 1
+    unit_power, predicts_means = 1, True
 
     def check_targets(self, y: np.ndarray, has_trend: bool) -> None:
         if has_trend:

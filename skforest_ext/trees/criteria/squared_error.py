@@ -47,7 +47,7 @@ def _mean_above_first(rows: Rows, values: Pointer) -> float:
 
 class SquaredError(GrownCriterion):
     names = ("squared_error",)
-    unit_power, ignores_offset, pools_leaves = 2, True, True
+    unit_power, ignores_offset, predicts_means, pools_leaves = 2, True, True, True
 
     def count_channels(self) -> int:
         return 1 + 2 * self.n_outputs
@@ -86,8 +86,8 @@ class SquaredError(GrownCriterion):
         return squares * node.rows.weight / least_weight_product(node, start, end)
 
     @inline
-    def decrease(self, node: Node, gain: float, total: Pointer) -> float:
-        return gain
+    def count_directions(self, node: Node) -> int:
+        return self.n_outputs
 
     @inline
     def leaf_value(self, rows: Rows, out: Pointer) -> float:
@@ -102,10 +102,9 @@ class SquaredError(GrownCriterion):
         return impurity
 
     @inline
-    def start_direction(self, node: Node, direction: Pointer) -> bool:
+    def start_direction(self, node: Node, direction: Pointer) -> None:
         for up in range(1, node.n_target_channels, 2):
             direction[up], direction[up + 1] = 1.0 / up, -1.0 / up
-        return self.n_outputs == 1
 
     @inline
     def tidy_direction(self, node: Node, direction: Pointer) -> None:

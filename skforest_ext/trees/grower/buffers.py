@@ -32,6 +32,7 @@ class Batch(NamedTuple):
     undrawn: np.ndarray  # the tree's features; those that a node has drawn come first
     constant_until: np.ndarray  # the end of the node in which a feature was found constant
     ranks: np.ndarray  # two copies: one keeps those of the best split
+    credits: np.ndarray  # the share of each lane's gain that counts
     features: np.ndarray
     offsets: np.ndarray
     masks: np.ndarray
@@ -60,6 +61,7 @@ class LevelOrder(NamedTuple):
 
     present: np.ndarray
     weights: np.ndarray
+    squared_weights: np.ndarray
     scores: np.ndarray
     places: np.ndarray
     is_listed: np.ndarray
@@ -107,6 +109,7 @@ def allocate_buffers(
             ints(n_features),
             ints(n_features),
             ints(both * LANES),
+            aligned_empty(LANES, np.float64),
             *ints(6 * LANES).reshape(6, LANES),
         ),
         Histogram(
@@ -121,6 +124,7 @@ def allocate_buffers(
         Sorting(words(capacity + 1), ints(2**RADIX_BITS)),
         LevelOrder(
             words(n_levels),
+            floats(n_levels),
             floats(n_levels),
             floats(n_levels),
             ints(n_levels),

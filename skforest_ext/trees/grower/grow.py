@@ -106,12 +106,8 @@ def grow_tree(
         if is_mixed and size >= rules.min_samples_split and depth < rules.max_depth:
             node = _enter_node(rules, work.entries, rows, slot, bag_weight, lightest)
             split = find_split(table, work, node, features, slot * n_features, is_free)
-            if split.feature >= 0 and (
-                rules.min_impurity_decrease == 0
-                or criterion.decrease(node, split.gain, work.histogram.total)
-                / (n_outputs * bag_weight)
-                >= rules.min_impurity_decrease
-            ):
+            decrease = split.gain / (n_outputs * bag_weight)
+            if split.feature >= 0 and max(decrease, 0) >= rules.min_impurity_decrease:
                 ranks, cut = skip(work.batch.ranks, split.ranks_at), split.rank
                 n_left, below, above = divide(part, rows, n_outputs, ranks, cut, ~depth & 1)
                 # With none missing here, a missing value follows the larger side.

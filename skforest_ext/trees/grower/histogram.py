@@ -42,8 +42,8 @@ _CELLS_PER_ROOT = 7.0
 
 
 class Cut(NamedTuple):
-    gain: float
-    lane: int  # -1 if nothing beat the gain that the search was given
+    merit: float  # the gain, times the share of it that counts
+    lane: int  # -1 if nothing beat the merit that the search was given
     rank: int
 
 
@@ -108,7 +108,7 @@ def _best_edges(work: Buffers, node: Node, n_cells: int, last_cells: Lanes) -> t
 
 
 @inline
-def _mark_open_cells(work: Buffers, node: Node, n_cells: int, lanes: int, to_beat: float) -> int:
+def _mark_open_cells(work: Buffers, node: Node, n_cells: int, lanes: int, to_beat: Lanes) -> int:
     """Note in which of `lanes` each cell may hide a better cut; return those with any."""
     sums, width = as_lanes(work.histogram.sums), node.n_channels
     total, any_open = skip(sums, n_cells * width), 0
@@ -127,7 +127,7 @@ def _copy_cell(work: Buffers, node: Node, cell: int, lane: int, out: Pointer) ->
 
 @inline
 def _search_open_cells(
-    work: Buffers, node: Node, ranks: Pointer, lane: int, shift: int, best: Cut
+    work: Buffers, node: Node, ranks: Pointer, lane: int, shift: int, idle: float, best: Cut
 ) -> Cut:
     lowest, n_picked = int64(work.batch.lowest[lane]), 0
     for i in range(node.rows.size):
@@ -148,8 +148,9 @@ def _search_open_cells(
             work.histogram.left[work.entries.channels[at]] += work.entries.amounts[at]
         if next_rank != rank:
             gain = split_gain(node, work.histogram.left, work.histogram.total)
-            if gain > best.gain:
-                best = Cut(gain, lane, rank + lowest)
+            merit = (gain - idle) * work.batch.credits[lane]
+            if merit > best.merit:
+                best = Cut(merit, lane, rank + lowest)
     return best
 
 
@@ -184,7 +185,9 @@ def best_cut(
 
     gains, edges = _best_edges(work, node, n_cells, last_cells)
     _copy_cell(work, node, n_cells, 0, work.histogram.total)
-    gains = where((lanes >> lane_numbers()) & 1 == 1, gains, NO_GAIN)
+    idle = node.criterion.idle_gain(node, work.histogram.total)
+    credits = as_lanes(work.batch.credits)[0]
+    gains = where((lanes >> lane_numbers()) & 1 == 1, (gains - idle) * credits, NO_GAIN)
     gain, winner, rank = to_beat, -1, 0
     if largest_lane(gains) > to_beat:
         gain = largest_lane(gains)
@@ -201,9 +204,11 @@ def best_cut(
 
     coarse_lanes = lane_bits(shifts > 0) & lanes
     if coarse_lanes:
-        open_lanes = _mark_open_cells(work, node, n_cells, coarse_lanes, gain)
+        open_lanes = _mark_open_cells(work, node, n_cells, coarse_lanes, gain / credits + idle)
         while open_lanes:
             lane = lowest_bit(open_lanes)
             open_lanes &= open_lanes - 1
-            best = _search_open_cells(work, node, ranks, lane, int64(lane_of(shifts, lane)), best)
+            best = _search_open_cells(
+                work, node, ranks, lane, int64(lane_of(shifts, lane)), idle, best
+            )
     return best

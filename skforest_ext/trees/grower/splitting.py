@@ -28,6 +28,7 @@ from skforest_ext.trees.grower.subsets import order_levels
 
 NONE_MISSING, SENT_LEFT, SENT_RIGHT = range(3)
 _CACHE_LINE = 64
+_LEAST_CREDIT = 1e-6  # such a feature still splits a node in which nothing else varies
 
 
 class Features(NamedTuple):
@@ -41,6 +42,7 @@ class Features(NamedTuple):
 
 class Split(NamedTuple):
     gain: float
+    merit: float
     feature: int  # -1 if the node cannot be split
     ranks_at: int  # row i goes left if work.batch.ranks[ranks_at + i * LANES] <= rank
     rank: int
@@ -82,7 +84,7 @@ def _load_ranks(table: RankTable, work: Buffers, node: Node, ranks: Pointer, n_l
 def _put_in_lane(
     table: RankTable, work: Buffers, lane: int, feature: int, missing_rank: int
 ) -> None:
-    work.batch.features[lane] = feature
+    work.batch.features[lane], work.batch.credits[lane] = feature, 1.0
     work.batch.offsets[lane] = table.offsets[feature]
     work.batch.masks[lane] = table.masks[feature]
     work.batch.missing_ranks[lane] = missing_rank
@@ -104,13 +106,18 @@ def _varied_lanes(work: Buffers, node: Node, n_lanes: int) -> int:
 @inline
 def _order_categorical_lanes(
     work: Buffers, node: Node, features: Features, ranks: Pointer, lanes: int
-) -> None:
+) -> int:
+    """Returns the lanes whose levels differ by no more than chance."""
+    idle_lanes = 0
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
         if features.is_categorical[work.batch.features[lane]]:
-            work.batch.lowest[lane] = 1
-            work.batch.highest[lane] = order_levels(work, node, skip(ranks, lane))
+            n_levels, credit = order_levels(work, node, skip(ranks, lane))
+            work.batch.lowest[lane], work.batch.highest[lane] = 1, n_levels
+            work.batch.credits[lane] = max(credit, _LEAST_CREDIT)
+            idle_lanes |= (credit < _LEAST_CREDIT) << lane
+    return idle_lanes
 
 
 @inline
@@ -119,11 +126,11 @@ def find_split(
 ) -> Split:
     """Search `per_split` random features, and more until one varies, as scikit-learn does.
 
-    A missing value first has the lowest rank, and is then tried with the highest.
-    `position` is where to read the random stream. `is_free` says that no limit can forbid
-    a split, so any that parts two rows will do.
+    Levels that differ by no more than chance do not count as varying. A missing value first has
+    the lowest rank, and is then tried with the highest. `position` is where to read the random
+    stream. `is_free` says that no limit can forbid a split, so any that parts two rows will do.
     """
-    best = Split(NO_GAIN, -1, 0, 0, NONE_MISSING)
+    best = Split(NO_GAIN, NO_GAIN, -1, 0, 0, NONE_MISSING)
     n_drawn = spare_at = with_missing = 0
     any_varied = False
     while with_missing or n_drawn < (features.per_split if any_varied else features.n_listed):
@@ -149,27 +156,30 @@ def find_split(
         lanes = _varied_lanes(work, node, n_lanes)
         if lanes == 0:
             continue
-        any_varied = True
-        if past_quota and not is_retry:
-            lanes &= -lanes
-        if work.has_levels:
-            _order_categorical_lanes(work, node, features, ranks, lanes)
+        idle = (
+            _order_categorical_lanes(work, node, features, ranks, lanes) if work.has_levels else 0
+        )
+        varied = lanes & ~idle
+        any_varied |= varied != 0
+        if past_quota and varied and not is_retry:
+            lanes = varied & -varied
         with_missing = lane_bits(as_lanes(work.batch.lowest)[0] == 0) & lanes
 
         if is_free and node.rows.size == 2:
             cut = Cut(np.inf, lowest_bit(lanes), int64(work.batch.lowest[lowest_bit(lanes)]))
         else:
-            cut = best_cut(work, node, ranks, n_lanes, lanes, best.gain)
+            cut = best_cut(work, node, ranks, n_lanes, lanes, best.merit)
         if cut.lane >= 0:
             missing = SENT_RIGHT if is_retry else (with_missing >> cut.lane) & 1
             best = Split(
-                cut.gain,
+                cut.merit / work.batch.credits[cut.lane],
+                cut.merit,
                 int64(work.batch.features[cut.lane]),
                 spare_at + cut.lane,
                 cut.rank,
                 missing,
             )
             spare_at = node.rows.stride * LANES - spare_at
-            if cut.gain == np.inf:
+            if cut.merit == np.inf:
                 break
     return best

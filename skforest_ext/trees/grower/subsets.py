@@ -4,6 +4,14 @@ For one regression output or two classes, the best subset is a cut in the order 
 levels' mean targets (Fisher 1958). With more, levels are ordered along the first principal
 component of their means (Coppersmith, Hong and Hosking 1999), found by power iteration.
 Missing is a level like any other.
+
+The best subset of many levels gains much on pure noise, so only a share of its gain counts. With
+row weights w and their sum W, chance alone puts this share of the sum of squares between levels:
+
+    owed = (sum over levels of (sum(w**2) / sum(w)) - sum(w**2) / W) / (W - sum(w**2) / W)
+
+What counts is 1 - 1 / F, for the F ratio of the share found to that one plus a margin, and only
+on rows whose level has been seen before: as many as now share theirs with another row.
 """
 
 import numpy as np
@@ -18,6 +26,7 @@ from skforest_ext.trees.grower.ranks import RankTable, is_missing
 from skforest_ext.trees.grower.sorting import LOW_HALF, sort_words
 
 _POWER_STEPS = 4
+_MARGIN = 1.5  # standard deviations by which levels must beat chance
 _TOP_RANK = 2**31 - 1
 
 
@@ -63,8 +72,8 @@ def _sort_levels(work: Buffers, node: Node, ranks: Pointer, n_levels: int) -> Po
     """Those in `work.levels.present`, by score. Each is in the low half of a word."""
     for channel in range(node.n_channels):
         work.levels.direction[channel] = 0.0
-    has_one_direction = node.criterion.start_direction(node, work.levels.direction)
-    for step in range(1 if has_one_direction else _POWER_STEPS):
+    node.criterion.start_direction(node, work.levels.direction)
+    for step in range(1 if node.criterion.count_directions(node) == 1 else _POWER_STEPS):
         if step:
             _turn_direction(work, node, ranks)
         _score_levels(work, node, ranks, n_levels)
@@ -83,21 +92,56 @@ def _sort_levels(work: Buffers, node: Node, ranks: Pointer, n_levels: int) -> Po
 
 
 @inline
-def order_levels(work: Buffers, node: Node, ranks: Pointer) -> int:
-    """Replace the levels in one lane's `ranks` by their places from 1; return their number."""
-    n_levels = 0
-    for i in range(node.rows.size):
-        level = ranks[i * LANES]
-        work.levels.present[n_levels] = level
-        n_levels += work.levels.weights[level] == 0
-        work.levels.weights[level] += node.rows.weights[i]
-    ordered = work.levels.present if n_levels == 2 else _sort_levels(work, node, ranks, n_levels)
+def _credit(work: Buffers, node: Node, ordered: Pointer, n_levels: int) -> float:
+    """The share of the differences between the scored levels that is not owed to chance."""
+    rows, levels = node.rows, work.levels
+    n_single = between = chance = squared_weights = total = squares = 0.0
     for place in range(n_levels):
         level = ordered[place] & LOW_HALF
-        work.levels.places[level], work.levels.weights[level] = place + 1, 0.0
-    for i in range(node.rows.size):
-        ranks[i * LANES] = work.levels.places[ranks[i * LANES]]
-    return n_levels
+        between += levels.weights[level] * levels.scores[level] ** 2
+        chance += levels.squared_weights[level] / levels.weights[level]
+        squared_weights += levels.squared_weights[level]
+        n_single += levels.squared_weights[level] == levels.weights[level] * levels.weights[level]
+    for i in range(rows.size):
+        score = 0.0
+        for at in range(i, node.n_entries * rows.stride, rows.stride):
+            score += work.entries.amounts[at] * levels.direction[work.entries.channels[at]]
+        total, squares = total + score, squares + score / rows.weights[i] * score
+    squares -= total / rows.weight * total
+    own = squared_weights / rows.weight
+    freedom, n_others = n_levels - 1, node.criterion.count_directions(node) - 1
+    # The direction was chosen too, and a largest eigenvalue is larger than an average one.
+    owed = (chance - own) / (rows.weight - own) * (1 + np.sqrt(n_others / freedom)) ** 2
+    owed *= (freedom - 1) / freedom  # two levels leave no choice of subset
+    owed += _MARGIN * owed * np.sqrt(2 * max(1 - owed, 0) / freedom)
+    credit = (1 - owed * squares / between) / (1 - owed) * (1 - n_single / rows.size)
+    return min(credit, 1.0) if owed < 1 and credit > 0 else 0.0
+
+
+@inline
+def order_levels(work: Buffers, node: Node, ranks: Pointer) -> tuple[int, float]:
+    """Replace the levels in one lane's `ranks` by their places from 1.
+
+    Returns their number, and the share of the gain of a split by them that counts.
+    """
+    rows, levels, n_levels = node.rows, work.levels, 0
+    for i in range(rows.size):
+        level = ranks[i * LANES]
+        levels.present[n_levels] = level
+        n_levels += levels.weights[level] == 0
+        levels.weights[level] += rows.weights[i]
+        levels.squared_weights[level] += rows.weights[i] * rows.weights[i]
+    ordered, credit = levels.present, 1.0
+    if n_levels > 2:
+        ordered = _sort_levels(work, node, ranks, n_levels)
+        credit = _credit(work, node, ordered, n_levels)
+    for place in range(n_levels):
+        level = ordered[place] & LOW_HALF
+        levels.places[level] = place + 1
+        levels.weights[level] = levels.squared_weights[level] = 0.0
+    for i in range(rows.size):
+        ranks[i * LANES] = levels.places[ranks[i * LANES]]
+    return n_levels, credit
 
 
 @inline
