@@ -21,6 +21,8 @@ Result = TypeVar("Result")
 
 # A shorter job is over by the time another thread has woken.
 MIN_PARALLEL_SECONDS = 300e-6
+# A quicker task spends most of its time in Python, where threads only hinder each other.
+_MIN_TASK_SECONDS = 100e-6
 
 
 def local_threads(n_jobs: int | None) -> int:
@@ -31,9 +33,9 @@ def local_threads(n_jobs: int | None) -> int:
     return int(ThreadingBackend().effective_n_jobs(configured if n_jobs is None else n_jobs))
 
 
-def count_threads(n_jobs: int | None, seconds: float) -> int:
+def count_threads(n_jobs: int | None, seconds: float, n_tasks: int = 1) -> int:
     """How many threads to give a job that would take about `seconds` on one."""
-    if seconds < MIN_PARALLEL_SECONDS:
+    if seconds < MIN_PARALLEL_SECONDS or seconds < n_tasks * _MIN_TASK_SECONDS:
         return 1
     return min(local_threads(n_jobs), 1 + int(seconds / MIN_PARALLEL_SECONDS))
 

@@ -54,3 +54,7 @@ class AfterThree(FitCallback):
     def on_fit_task_end(self, estimator, context):
         self.n_members += context.task_name == "member"
         return self.n_members == 3 and self.action()
+
+
+def textbook(model):
+    return model.set_params(shrinkage=0) if hasattr(model, "shrinkage") else model

@@ -54,6 +54,12 @@ class Outputs:
         by_output = values.reshape(len(values), self.count, -1)
         return [by_output[:, i, : len(labels)] for i, labels in enumerate(self.classes or [])]
 
+    def ideal_values(self, numbers: np.ndarray) -> np.ndarray:
+        """What a model without error would give for these targets."""
+        if self.classes is None:
+            return numbers
+        return (numbers[:, :, None] == np.arange(self.n_classes)).reshape(len(numbers), -1) * 1.0
+
     def predicted(self, values: np.ndarray) -> np.ndarray:
         if self.classes is None:
             return values[:, 0] if self.count == 1 else values

@@ -40,6 +40,7 @@ class _BaseBagging(BaseOOBEnsemble):
             "features_per_member": self.max_features,
             "bootstrap_features": bool(self.bootstrap_features),
             "tune_max_features": False,
+            "shrinkage": 0,
         }
 
     @classmethod

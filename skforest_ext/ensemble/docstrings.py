@@ -71,6 +71,11 @@ _PARAMETERS = {
         '"soft" or "hard"',
         "Whether to average the members' probabilities or to count their votes.",
     ),
+    "shrinkage": (
+        'float or "oob"',
+        "How far small nodes' values are drawn towards their ancestors': a split of that many "
+        'draws counts half. "oob" chooses by out-of-bag error, and 0 is the textbook forest.',
+    ),
     "trend": (
         'None or "linear"',
         'With "linear", each member learns the residual of its bag\'s linear trend, which '

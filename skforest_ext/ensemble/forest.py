@@ -1,9 +1,10 @@
 """Random forests: bagged trees that draw their features afresh at every split."""
 
+from numbers import Real
 from typing import Any, ClassVar
 
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions
 
 from skforest_ext.ensemble.base import BaseOOBEnsemble
 from skforest_ext.ensemble.docstrings import documented
@@ -37,6 +38,7 @@ _MAX_FEATURES = (
 def _constraints(tree: Any) -> dict[str, list[Any]]:
     own = {name: tree._parameter_constraints[name] for name in _TREE_PARAMETERS}
     own["max_features"] = [*own["max_features"], StrOptions({"oob"})]
+    own["shrinkage"] = [StrOptions({"oob"}), Interval(Real, 0, 1e100, closed="both")]
     return BaseOOBEnsemble._parameter_constraints | own
 
 
@@ -58,13 +60,24 @@ class _BaseForest(BaseOOBEnsemble):
             "features_per_member": 1.0,
             "bootstrap_features": False,
             "tune_max_features": self._tunes_max_features,
+            "shrinkage": self.shrinkage,
         }
 
     @classmethod
     def _parameters_like(cls, forest: Any, template: Any) -> dict[str, Any]:
-        return forest.get_params(deep=False) | {
-            name: getattr(template, name) for name in _TREE_PARAMETERS
-        }
+        return (
+            forest.get_params(deep=False)
+            | {name: getattr(template, name) for name in _TREE_PARAMETERS}
+            | {"shrinkage": 0}
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"shrinkage": 0} | state)  # format 1 had none
+
+    @property
+    def shrinkage_(self) -> float:
+        """How strongly the trees are shrunk; NaN if they were merged from several strengths."""
+        return self._fitted.shrinkage
 
     @property
     def max_features_(self) -> int:
@@ -123,6 +136,7 @@ class DecorrelatedForestClassifier(BaseOOBClassifier, _BaseForest):
         engine: str = "auto",
         voting: str = "soft",
         categorical_features: Any = "from_dtype",
+        shrinkage: float | str = "oob",
     ) -> None:
         self._keep_parameters(locals())
 
@@ -158,7 +172,7 @@ class DecorrelatedForestRegressor(BaseOOBRegressor, _BaseForest):
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
         min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = 1 / 3,
+        max_features: float | str | None = "oob",
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         bootstrap: bool = True,
@@ -173,5 +187,6 @@ class DecorrelatedForestRegressor(BaseOOBRegressor, _BaseForest):
         engine: str = "auto",
         trend: str | None = None,
         categorical_features: Any = "from_dtype",
+        shrinkage: float | str = "oob",
     ) -> None:
         self._keep_parameters(locals())

@@ -58,4 +58,6 @@ def model_with_members(model: Model, estimators: Any) -> Model:
             "Each member has its own features or trend, which a plain list loses. "
             "Assign a slice of estimators_, or estimators_[list_of_numbers]."
         )
-    return without_bags(model, WHY_ASSIGNED, members=model.members.replaced_by(estimators))
+    return without_bags(
+        model, WHY_ASSIGNED, members=model.members.replaced_by(estimators), shrinkage=0.0
+    )

@@ -2,11 +2,17 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from skforest_ext.fitting.learners import EstimatorLearner, GrowerLearner, Learner, NativeLearner
+from skforest_ext.fitting.learners import (
+    EstimatorLearner,
+    GrowerLearner,
+    Learner,
+    NativeLearner,
+    TreeLearner,
+)
 from skforest_ext.fitting.settings import Settings
 from skforest_ext.fitting.training_set import TrainingSet
 from skforest_ext.jit.gate import FINITE, admit
@@ -26,6 +32,9 @@ class Grown(NamedTuple):
     template: Any = None  # None if it is the present fit's
     oob_rows: np.ndarray | None = None
     oob_values: np.ndarray | None = None
+    # To predict those rows later, when the leaves' values are settled.
+    oob_leaves: np.ndarray | None = None
+    oob_offsets: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +49,8 @@ class BagFitter:
     balanced_codes: np.ndarray | None = None  # classes to balance within each bag
     design: TrendDesign | None = None
     trend_data: tuple[np.ndarray, np.ndarray] | None = None  # the caller's rows: X and y
+    wants_leaves: bool = False
+    only_rows: np.ndarray | None = None  # a mask of the out-of-bag rows that are wanted
 
     def _trend_values(self, trend: np.ndarray) -> np.ndarray:
         assert self.trend_data is not None
@@ -66,12 +77,20 @@ class BagFitter:
         return self._with_oob(grown, self.bootstrap.sampler.draw(grown.seed), offsets)
 
     def _with_oob(self, grown: Grown, counts: np.ndarray, offsets: np.ndarray | None) -> Grown:
-        rows = self.bootstrap.sampler.out_of_bag(counts) if self.wants_oob else ()
+        if not (self.wants_oob or self.wants_leaves):
+            return grown
+        rows, values = self.bootstrap.sampler.out_of_bag(counts), None
+        rows = rows if self.only_rows is None else rows[self.only_rows[rows]]
         if not len(rows):
             return grown
-        values = self.learner.predict(grown.member, grown.features, np.asarray(rows), self.hard)
-        values = values if offsets is None else values + offsets[rows]
-        return grown._replace(oob_rows=np.asarray(rows), oob_values=values)
+        offsets = None if offsets is None else offsets[rows]
+        if self.wants_oob:
+            values = self.learner.predict(grown.member, grown.features, rows, self.hard)
+            values = values if offsets is None else values + offsets
+        if not self.wants_leaves:
+            return grown._replace(oob_rows=rows, oob_values=values)
+        leaves = cast(TreeLearner, self.learner).find_leaves(grown.member, rows)
+        return Grown(*grown[:5], rows.copy(), values, leaves, offsets)
 
 
 def _count_member_features(wanted: Any, n_features: int) -> int:
@@ -81,7 +100,12 @@ def _count_member_features(wanted: Any, n_features: int) -> int:
     return count
 
 
-def plan_fitter(settings: Settings, data: TrainingSet, wants_oob: bool) -> BagFitter:
+def plan_fitter(settings: Settings, data: TrainingSet) -> BagFitter:
+    has_oob, is_scored = data.bootstrap.sampler.leaves_units_out, settings.oob_score is not False
+    wants_leaves = has_oob and (
+        settings.shrinkage == "oob" or (is_scored and settings.shrinkage != 0)
+    )
+    wants_oob = has_oob and (settings.n_estimators == "auto" or (is_scored and not wants_leaves))
     n_features, sources, y = data.schema.n_features, data.bootstrap.sources, data.targets.numbers
     n_drawn = _count_member_features(settings.features_per_member, n_features)
     learner: Learner
@@ -100,4 +124,5 @@ def plan_fitter(settings: Settings, data: TrainingSet, wants_oob: bool) -> BagFi
         y[sources] if settings.balance_each_bag else None,
         TrendDesign(data.matrix[sources], y[sources], data.schema) if settings.has_trend else None,
         (data.matrix, y) if settings.has_trend else None,
+        wants_leaves,
     )

@@ -25,12 +25,13 @@ class Growth:
     def _add(self, grown: Grown) -> None:
         if self.tally and grown.oob_rows is not None and grown.oob_values is not None:
             self.tally.add(grown.oob_rows, grown.oob_values)
-        self.grown.append(grown._replace(oob_rows=None, oob_values=None))
+        rows = grown.oob_rows if self.fitter.wants_leaves else None
+        self.grown.append(grown._replace(oob_rows=rows, oob_values=None))
 
     def adopt(self, earlier: list[Grown]) -> None:
         """Take over members that were grown on this very data."""
         for grown in earlier:
-            self._add(self.fitter.revisit(grown) if self.tally else grown)
+            self._add(self.fitter.revisit(grown))
 
     def grow(self, root_seed: int, rounds: Iterable[range], watch: Watch = iter) -> Self:
         """Each round has the numbers of some seeds, and is asked for once the last is tallied."""

@@ -66,7 +66,7 @@ class Learner(ABC):
     ) -> Members: ...
 
 
-class _TreeLearner(Learner):
+class TreeLearner(Learner):
     def __init__(self, template: Any, data: TrainingSet, n_features: int, has_trend: bool) -> None:
         super().__init__(template, data, data.matrix)
         outputs, self.n_features = self.outputs, n_features
@@ -103,10 +103,13 @@ class _TreeLearner(Learner):
         """Made once for all trees, in the process that grows them."""
         return self.X if sparse.issparse(self.X) else make_keys(self.X, self.shape.needs_float64)
 
+    def find_leaves(self, member: PackedTree, rows: np.ndarray) -> np.ndarray:
+        return member.find_leaves(self.shape, self._keys, rows)
+
     def predict(
         self, member: PackedTree, features: Any, rows: np.ndarray, hard: bool
     ) -> np.ndarray:
-        return member.predict_tersely(self.shape, self._keys, rows, hard)
+        return member.values_at(self.shape, self.find_leaves(member, rows), hard, terse=True)
 
     def collect(
         self, fitted: list[Any], features: Any, templates: list[Any], n_jobs: int | None
@@ -115,7 +118,7 @@ class _TreeLearner(Learner):
         return TreeMembers(self.template, self.schema, self.outputs, features, forest, templates)
 
 
-class GrowerLearner(_TreeLearner):
+class GrowerLearner(TreeLearner):
     engine = "fast"
 
     def __init__(self, template: Any, data: TrainingSet, n_features: int, has_trend: bool) -> None:
@@ -179,7 +182,7 @@ class GrowerLearner(_TreeLearner):
         return tree
 
 
-class NativeLearner(_TreeLearner):
+class NativeLearner(TreeLearner):
     def __init__(self, template: Any, data: TrainingSet, n_features: int, has_trend: bool) -> None:
         super().__init__(template, data, n_features, has_trend)
         self.criterion = criterion_named(template.criterion)

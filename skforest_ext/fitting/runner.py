@@ -14,8 +14,6 @@ from skforest_ext.parallel import count_threads, even_spans, stream_in_threads
 
 # How long a task in another process should take, to outweigh the cost of handing it out.
 _REMOTE_TASK_SECONDS = 0.1
-# A quicker tree spends most of its time in Python, where threads only hinder each other.
-_MIN_THREAD_SECONDS = 100e-6
 
 
 def _grow_batch(fitter: Any, seeds: list[int]) -> list[Grown]:
@@ -72,10 +70,8 @@ class Runner:
             return
         seconds, n_workers = self._fitter.learner.seconds, self._n_workers
         if self._is_threaded:
-            n_threads = count_threads(self._n_jobs, seconds * len(seeds))
-            yield from stream_in_threads(
-                self._fitter.grow, seeds, n_threads if seconds > _MIN_THREAD_SECONDS else 1
-            )
+            n_threads = count_threads(self._n_jobs, seconds * len(seeds), len(seeds))
+            yield from stream_in_threads(self._fitter.grow, seeds, n_threads)
             return
         n_batches = n_workers * math.ceil(seconds * len(seeds) / n_workers / _REMOTE_TASK_SECONDS)
         spans = even_spans(len(seeds), len(seeds) if n_workers == 1 else n_batches)

@@ -26,6 +26,7 @@ class Settings(NamedTuple):
     features_per_member: Any
     bootstrap_features: bool
     tune_max_features: bool
+    shrinkage: float | str
     engine: str
     hard: bool
     has_trend: bool

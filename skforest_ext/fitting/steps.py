@@ -9,11 +9,12 @@ from skforest_ext.fitting.bag_fitter import plan_fitter
 from skforest_ext.fitting.calibration import calibrate
 from skforest_ext.fitting.growth import Growth, Watch
 from skforest_ext.fitting.settings import Settings
+from skforest_ext.fitting.shrinking import settle_shrinkage, shrink, tally_leaves
 from skforest_ext.fitting.training_set import TrainingSet, read_training_set
 from skforest_ext.fitting.tuning import rounds, tune_max_features
-from skforest_ext.fitting.warm_start import Start, plan_start
+from skforest_ext.fitting.warm_start import plan_start
 from skforest_ext.model.model import Bags, Model
-from skforest_ext.model.oob import OutOfBag, Tally
+from skforest_ext.model.oob import OutOfBag
 from skforest_ext.scoring import as_scorer
 
 
@@ -33,7 +34,8 @@ def fit_model(
     start = plan_start(earlier, settings, data)
     if start.foreign and start.n_members == settings.n_estimators:
         return start.foreign
-    fitter = plan_fitter(settings, data, _wants_oob(settings, data, start))
+    settings = settle_shrinkage(settings, data, [grown.template for grown in start.kept])
+    fitter = plan_fitter(settings, data)
     data = dataclasses.replace(data, ranks=None)  # as large as X, and now in the fitter's table
     growth = Growth(tune_max_features(fitter, settings, data), data)
     growth.adopt(start.kept)
@@ -41,13 +43,9 @@ def fit_model(
         settings.root_seed, rounds(settings.n_estimators, start.n_members, growth.tally), watch
     )
     model = _assemble(growth, settings, data)
-    model = _with_oob_figures(model, growth.tally, settings, data)
+    model = shrink(model, growth, settings, data)
+    model = _with_oob_figures(model, growth, settings, data)
     return start.joined_with(model)
-
-
-def _wants_oob(settings: Settings, data: TrainingSet, start: Start) -> bool:
-    has_oob = start.foreign is None and data.bootstrap.sampler.leaves_units_out
-    return has_oob and (settings.n_estimators == "auto" or settings.oob_score is not False)
 
 
 def _assemble(growth: Growth, settings: Settings, data: TrainingSet) -> Model:
@@ -70,10 +68,11 @@ def _assemble(growth: Growth, settings: Settings, data: TrainingSet) -> Model:
     )
 
 
-def _with_oob_figures(
-    model: Model, tally: Tally | None, settings: Settings, data: TrainingSet
-) -> Model:
-    if settings.oob_score is False or tally is None or not tally.counts.any():
+def _with_oob_figures(model: Model, growth: Growth, settings: Settings, data: TrainingSet) -> Model:
+    if settings.oob_score is False:
+        return model
+    tally = tally_leaves(model, growth, data) if growth.fitter.wants_leaves else growth.tally
+    if tally is None or not tally.counts.any():
         return model
     score = tally.score(None if settings.oob_score is True else as_scorer(settings.oob_score))
     oob = OutOfBag(tally.means(), tally.counts, score)

@@ -1,6 +1,7 @@
 """The settings that tune themselves: `max_features="oob"` and `n_estimators="auto"`."""
 
 import dataclasses
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,42 +9,48 @@ import numpy as np
 from skforest_ext.fitting.bag_fitter import BagFitter
 from skforest_ext.fitting.growth import Growth
 from skforest_ext.fitting.settings import Settings
+from skforest_ext.fitting.shrinking import STRENGTHS, Trial
 from skforest_ext.fitting.training_set import TrainingSet
+from skforest_ext.jit.lanes import LANES
 from skforest_ext.model.oob import Tally
 
 # n_estimators="auto" adds a round of members until the out-of-bag error that is owed to
 # their finite number is this share of it, or a negligible share of the target's variance.
 ROUND, MIN_AUTO, MAX_AUTO = 25, 50, 2000
 _SETTLED_SHARE, _NEGLIGIBLE_SHARE = 0.02, 1e-4
-_PILOT_SIZE = 40
+# Pilots: their trees, the most draws in their bags, and the forest that they are judged for.
+_PILOT_TREES, _PILOT_DRAWS, _PLANNED_TREES = 16, 8000, 100
 
 
 def tune_max_features(fitter: BagFitter, settings: Settings, data: TrainingSet) -> BagFitter:
-    """Compare small pilot forests by the error that they would have with endless trees.
+    """Compare small pilot forests by the error to expect of a whole one, at its best shrinkage.
 
     They have bags of their own, so that the choice flatters the final score little.
     """
-    wants_oob = settings.tune_max_features or settings.n_estimators == "auto"
-    if wants_oob and not data.bootstrap.sampler.leaves_units_out:
-        raise ValueError(
-            'n_estimators="auto" and max_features="oob" need out-of-bag rows: set bootstrap=True, '
-            "and fit on more than one row or group."
-        )
-    if not settings.tune_max_features:
+    n_features, sampler = data.schema.n_features, data.bootstrap.sampler
+    if not (settings.tune_max_features and sampler.leaves_units_out and n_features > 1):
         return fitter
-    n_features = data.schema.n_features
-    shares = np.array([n_features**-0.5, 1 / 10, 1 / 5, 1 / 3, 1 / 2, 3 / 4, 1])
-    errors = {}
-    for count in np.unique(np.maximum(shares * n_features + 1e-9, 1).astype(int)).tolist():
+    shares = np.array([n_features**-0.5 if settings.classify else 1 / 3, 1 / 3, 2 / 3, 1])
+    counts = np.unique(np.maximum(shares * n_features + 1e-9, 1).astype(int)).tolist()
+    part = min(max(_PILOT_DRAWS / len(data.bootstrap.sources), 1 / 8), 1)
+    sampler = dataclasses.replace(sampler, n_draws=math.ceil(part * sampler.n_draws))
+    trial = Trial(settings, data, _PILOT_DRAWS)
+    strengths = STRENGTHS if settings.shrinkage == "oob" else np.full(LANES, settings.shrinkage)
+
+    def error_with(count: int) -> float:
         pilot = dataclasses.replace(
-            fitter, learner=fitter.learner.with_max_features(count), wants_oob=True
+            fitter,
+            learner=fitter.learner.with_max_features(count),
+            bootstrap=data.bootstrap._replace(sampler=sampler),
+            wants_oob=False,
+            wants_leaves=True,
+            only_rows=trial.places >= 0,
         )
-        tally = Growth(pilot, data).grow(~settings.root_seed, [range(_PILOT_SIZE)]).tally
-        assert tally is not None
-        errors[count] = np.subtract(*tally.squared_errors())
-    return dataclasses.replace(
-        fitter, learner=fitter.learner.with_max_features(min(errors, key=errors.__getitem__))
-    )
+        growth = Growth(pilot, data).grow(~settings.root_seed, [range(_PILOT_TREES)])
+        return trial.errors(growth, strengths, _PLANNED_TREES).min()
+
+    learner = fitter.learner.with_max_features(min(counts, key=error_with))
+    return dataclasses.replace(fitter, learner=learner)
 
 
 def _has_settled(tally: Tally) -> bool:
@@ -60,7 +67,11 @@ def rounds(wanted: int | str, n_grown: int, tally: Tally | None) -> Iterator[ran
     if isinstance(wanted, int):
         yield range(n_grown, wanted)
         return
-    assert tally is not None
+    if tally is None:
+        raise ValueError(
+            'n_estimators="auto" needs out-of-bag rows: set bootstrap=True, and fit on more than '
+            "one row or group."
+        )
     while n_grown < MAX_AUTO and (n_grown < MIN_AUTO or n_grown % ROUND or not _has_settled(tally)):
         stop = max(n_grown // ROUND * ROUND + ROUND, MIN_AUTO)
         yield range(n_grown, stop)

@@ -156,7 +156,7 @@ def variance_decomposition(
     X, y = indexable(X, y)
     generator, template = check_random_state(random_state), clone(estimator)
     if not estimator.__sklearn_is_fitted__():
-        estimator = clone(estimator).set_params(n_estimators=1, oob_score=False, verbose=0)
+        estimator = clone(estimator).set_params(oob_score=False, verbose=0)
         estimator.fit(X, y, sample_weight=sample_weight, groups=groups)
     elif sample_weight is not None or groups is not None:
         raise ValueError("A fitted estimator brings its own sample_weight and groups.")
@@ -166,6 +166,8 @@ def variance_decomposition(
     )
     if template.max_features == "oob":
         template.set_params(max_features=estimator.max_features_)
+    if getattr(template, "shrinkage", 0) == "oob":
+        template.set_params(shrinkage=estimator.shrinkage_)
 
     class_weight = getattr(template, "class_weight", None)
     if isinstance(class_weight, dict):  # a partial one is refused where a resample lacks its class

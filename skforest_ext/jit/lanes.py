@@ -293,3 +293,9 @@ def split_exponent(_: Any, value: Any) -> Any:
         return context.make_tuple(builder, result, [mantissa, exponent])
 
     return result(value), generate
+
+
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    """How many bits are set."""
+    return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])

@@ -129,5 +129,6 @@ def merge_models(models: Sequence[Model], why: str) -> Model:
         members=first.members.gathered(picks, schema, outputs),
         needs_float64=any(model.needs_float64 for model in models),
         trends=None if first.trends is None else np.concatenate([model.trends for model in models]),
+        shrinkage=first.shrinkage if len({model.shrinkage for model in models}) == 1 else np.nan,
         n_copies=sum(model.n_copies for model in models),
     )

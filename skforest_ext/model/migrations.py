@@ -8,11 +8,12 @@ from skforest_ext.trees.packed.codec import expand
 
 
 def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
-    parts = state["checked"] | {"orders": [], "blanks": []}
-    if parts["forest"] and parts["forest"]["shape"][2] == 1:  # the one class had a share of 0.5
-        shares = np.ones_like(expand(parts["forest"]["own_values"]))
-        parts["forest"] = parts["forest"] | {"own_values": shares}
-    templates = parts["forest"] and [[state["template"], len(parts["forest"]["criteria"])]]
+    parts, templates = state["checked"] | {"orders": [], "blanks": [], "shrinkage": 0.0}, None
+    if forest := parts["forest"]:
+        templates = [[state["template"], len(forest["criteria"])]]
+        parts["forest"] = forest | {"strengths": np.zeros(len(forest["criteria"]))}
+        if forest["shape"][2] == 1:  # the one class had a share of 0.5
+            parts["forest"]["own_values"] = np.ones_like(expand(forest["own_values"]))
     return state | {"format": 2, "checked": parts, "templates": templates}
 
 

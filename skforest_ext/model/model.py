@@ -48,6 +48,7 @@ class Model:
     oob_scoring: Any = None
     why_no_oob: str = ""
     calibration: Calibration | None = None
+    shrinkage: float = 0.0  # NaN if the trees differ in it
 
     def __post_init__(self) -> None:
         n_features, outputs = self.schema.n_features, self.outputs

@@ -24,6 +24,7 @@ from skforest_ext.sampling.sampler import Sampler
 from skforest_ext.trees.native.parameters import tree_from_state
 from skforest_ext.trees.packed.codec import expand, forest_from_state, forest_to_state, squeeze
 from skforest_ext.trees.packed.forest import PackedForest, join_trees
+from skforest_ext.trees.packed.shrinkage import with_shrinkage
 
 FORMAT_VERSION = 2
 _OOB_ARRAYS = ("values", "counts")
@@ -138,6 +139,7 @@ def model_to_state(model: Model) -> dict[str, Any]:
         "needs_float64": model.needs_float64,
         "trends": model.trends,
         "n_copies": model.n_copies,
+        "shrinkage": model.shrinkage,
         "bags": model.bags and _bags_to_state(model.bags),
         "oob": model.oob and {name: _squeezed(getattr(model.oob, name)) for name in _OOB_ARRAYS},
         "why_no_oob": model.why_no_oob,
@@ -178,6 +180,7 @@ def _read_model(state: dict[str, Any]) -> Model:
     else:
         forest = _read_forest(parts["forest"], schema, outputs)
         require(forest.shape.needs_float64 == parts["needs_float64"], "trees' shapes")
+        forest = with_shrinkage(forest, expand(parts["forest"]["strengths"]))
         counts = [
             admit_count(count, "templates", 1, len(forest)) for _, count in state["templates"]
         ]
@@ -203,6 +206,7 @@ def _read_model(state: dict[str, Any]) -> Model:
         parts["why_no_oob"],
         parts["calibration"]
         and _calibration_from_state(parts["calibration"], schema, outputs, parts["needs_float64"]),
+        float(parts["shrinkage"]),
     )
 
 

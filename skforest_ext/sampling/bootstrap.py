@@ -20,6 +20,7 @@ class Bootstrap(NamedTuple):
     units: np.ndarray | None  # None if training row i is unit i
     factors: np.ndarray | None  # a drawn row's weight, where drawing does not account for it
     n_copies: int
+    weights: np.ndarray  # each training row's, with its copies
 
     def row_weights(self, counts: np.ndarray) -> np.ndarray:
         weights = counts[:-1] if self.units is None else counts.take(self.units)
@@ -117,5 +118,10 @@ def plan_bootstrap(
         row_units, n_units, _if_unequal(unit_weights) if replace else None, n_draws, replace
     )
     return Bootstrap(
-        sampler, read_only(sources.astype(np.int32)), units, factors, len(kept) - len(sources)
+        sampler,
+        read_only(sources.astype(np.int32)),
+        units,
+        factors,
+        len(kept) - len(sources),
+        row_weights,
     )

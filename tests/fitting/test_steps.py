@@ -100,10 +100,10 @@ def test_max_features_is_chosen_by_oob_error(engine, rng):
     assert model.fit(readings, signal[:, 0] + 2 * rng.normal(size=1500)).max_features_ <= 4
 
 
-@pytest.mark.parametrize("setting", [{"n_estimators": "auto"}, {"max_features": "oob"}])
-def test_self_tuning_needs_oob_rows(setting):
-    with pytest.raises(ValueError, match="need out-of-bag rows"):
-        DecorrelatedForestRegressor(bootstrap=False, **setting).fit(*linear_data())
+def test_without_oob_rows_all_features_are_tried_and_auto_is_refused():
+    assert DecorrelatedForestRegressor(2, bootstrap=False).fit(*linear_data()).max_features_ == 3
+    with pytest.raises(ValueError, match="needs out-of-bag rows"):
+        DecorrelatedForestRegressor("auto", bootstrap=False).fit(*linear_data())
 
 
 def test_verbose_draws_a_bar(capsys):

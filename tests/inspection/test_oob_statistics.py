@@ -19,7 +19,7 @@ from skforest_ext import (
     oob_importance,
     variance_decomposition,
 )
-from tests.helpers import CLASSIFIERS, REGRESSORS, data_for, linear_data, out_of_bag_mask
+from tests.helpers import CLASSIFIERS, REGRESSORS, data_for, linear_data, out_of_bag_mask, textbook
 
 WEIGHTS, GROUPS = np.random.default_rng(1).random(200), np.arange(200) // 2
 
@@ -27,7 +27,9 @@ WEIGHTS, GROUPS = np.random.default_rng(1).random(200), np.arange(200) // 2
 def fitted(Estimator, n_estimators=25, **settings):
     X, y = data_for(Estimator)
     return (
-        Estimator(n_estimators=n_estimators, random_state=0, **settings).fit(X, y, WEIGHTS, GROUPS),
+        textbook(Estimator(n_estimators=n_estimators, random_state=0, **settings)).fit(
+            X, y, WEIGHTS, GROUPS
+        ),
         X,
         y,
     )

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from skforest_ext import DecorrelatedForestClassifier, OOBBaggingClassifier, OOBBaggingRegressor
 from skforest_ext.data.targets import read_targets
 from skforest_ext.model.oob import Tally
-from tests.helpers import CLASSIFIERS, REGRESSORS, data_for, linear_data, response
+from tests.helpers import CLASSIFIERS, REGRESSORS, data_for, linear_data, response, textbook
 
 
 @pytest.fixture(params=REGRESSORS)
@@ -45,7 +45,7 @@ def test_rows_never_out_of_bag_are_nan_and_skipped(regressor):
 def test_trees_with_and_without_mixed_leaves_are_tallied_alike(classifier, voting, rng):
     X, y = rng.normal(size=(80, 3)), rng.integers(0, 5, 80)
     X[1], y[:2] = X[0], (3, 4)
-    model = classifier.set_params(voting=voting).fit(X, y)
+    model = textbook(classifier).set_params(voting=voting).fit(X, y)
     sums, is_pure = np.zeros((80, 5)), set()
     for tree, bag in zip(model.estimators_, model.estimators_samples_, strict=True):
         rows = np.setdiff1d(np.arange(80), bag)

@@ -97,6 +97,7 @@ def estimators(draw, n_features, n_outputs):
         settings |= {"max_features": usually(1.0, 0.5), "bootstrap_features": usually(False, True)}
     else:
         settings |= tree | {"max_features": usually(model.max_features, 1, None, "oob")}
+        settings["shrinkage"] = usually("oob", 0, 5)
         if classify:
             settings["class_weight"] |= usually(None, "balanced_subsample")
     return model.set_params(**draw(st.fixed_dictionaries(settings)))
@@ -128,6 +129,7 @@ def problems(draw):
 def threads_for_any_job():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(parallel, "MIN_PARALLEL_SECONDS", 1e-12)
+        patch.setattr(parallel, "_MIN_TASK_SECONDS", 0)
         yield
 
 

@@ -40,6 +40,8 @@ def test_a_model_answers_as_it_did_and_can_be_fitted_again(file, case):
         return  # scikit-learn cannot clone its own LogisticRegression from another release
     again = clone(model).fit(X, y, **{name: extras[name] for name in given})
     assert again.predict(X).shape == y.shape
+    if file.startswith("format1"):
+        assert getattr(model, "shrinkage_", 0) == getattr(again, "shrinkage_", 0) == 0
 
 
 @pytest.mark.parametrize("file", FULL)

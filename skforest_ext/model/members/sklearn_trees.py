@@ -74,6 +74,13 @@ def _labels_of(estimator: Any, outputs: Outputs) -> list[np.ndarray]:
     return labels
 
 
+def _has_pooled_values(tree: UnpackedTree) -> bool:
+    """A tree that was shrunk has not, so its split nodes must be kept."""
+    masses, is_split = tree.values * tree.weights[:, None], tree.left >= 0
+    pooled = masses.take(tree.left, 0, mode="clip") + masses.take(tree.right, 0, mode="clip")
+    return np.allclose(masses[is_split], pooled[is_split], 1e-9, 1e-12 * abs(masses).max())
+
+
 def pack_sklearn_trees(
     estimators: Sequence[Any],
     schema: Schema,
@@ -100,7 +107,7 @@ def pack_sklearn_trees(
         tree = tree._replace(features=columns[np.maximum(tree.features, 0)])
         if outputs.classes:
             tree = tree.with_classes(_labels_of(estimator, outputs), outputs.classes)
-        trees.append(tree)
+        trees.append(tree._replace(pools_leaves=tree.pools_leaves and _has_pooled_values(tree)))
     shared = NO_VALUES
     if shape.width == 1 and not shape.n_classes:
         shared = np.unique(

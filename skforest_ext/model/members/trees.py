@@ -20,10 +20,11 @@ from skforest_ext.model.members.sklearn_trees import (
     rebuild_tree,
 )
 from skforest_ext.trees.native.parameters import narrowed, template_of, tree_to_state
-from skforest_ext.trees.packed.codec import forest_to_state
+from skforest_ext.trees.packed.codec import forest_to_state, squeeze
 from skforest_ext.trees.packed.forest import PackedForest, PackedTree, Shape, join_trees
 from skforest_ext.trees.packed.keys import feature_keys, make_keys
 from skforest_ext.trees.packed.nodes import decode_nodes
+from skforest_ext.trees.packed.shrinkage import shrunk_values, with_shrinkage
 from skforest_ext.trees.packed.unpacked import UnpackedTree, pack_tree, unpack_tree
 
 
@@ -45,8 +46,14 @@ class TreeMembers(Members):
     def as_trees(self) -> Self:
         return self
 
+    def strength_of(self, number: int) -> float:
+        return float(self.fitted.shrunk.strengths[number]) if self.fitted.shrunk else 0.0
+
     def unpacked(self, number: int) -> UnpackedTree:
-        return unpack_tree(self.fitted[number], self.fitted.shape)
+        """With the values that it predicts."""
+        packed, shape = self.fitted[number], self.fitted.shape
+        tree, strength = unpack_tree(packed, shape), self.strength_of(number)
+        return tree._replace(values=shrunk_values(packed, shape, strength)) if strength else tree
 
     def used_features(self, number: int) -> np.ndarray:
         fields = decode_nodes(self.fitted[number].nodes, self.fitted.layout)
@@ -73,7 +80,8 @@ class TreeMembers(Members):
         return self.fitted.predict(X.table, hard, n_jobs)
 
     def predict_one(self, number: int, X: Inputs, rows: np.ndarray, hard: bool) -> np.ndarray:
-        return self.fitted[number].predict(self.fitted.shape, X.matrix, rows, hard)
+        leaves = self.fitted[number].find_leaves(self.fitted.shape, X.matrix, rows)
+        return self.fitted.values_at(number, leaves, hard)
 
     def predict_shuffled(
         self, number: int, X: Inputs, rows: np.ndarray, shuffles: list[Shuffle], hard: bool
@@ -85,8 +93,12 @@ class TreeMembers(Members):
         if not sparse.issparse(table):  # or each shuffle would turn all columns into keys again
             table = make_keys(table, shape.needs_float64)
             tables = (table for _ in shuffled_tables(feature_keys(table), felt))
-        plain = tree.predict(shape, table, everyone, hard)
-        return (tree.predict(shape, next(tables), everyone, hard) if m else plain for m in matters)
+
+        def predict(table: Any) -> np.ndarray:
+            return self.fitted.values_at(number, tree.find_leaves(shape, table, everyone), hard)
+
+        plain = predict(table)
+        return (predict(next(tables)) if is_felt else plain for is_felt in matters)
 
     def estimator(self, number: int, seed: int | None) -> Any:
         columns = self.features_of(number)
@@ -105,7 +117,7 @@ class TreeMembers(Members):
         """One tree, with these numbers for its levels and classes."""
         if self.schema == schema and self.outputs.has_classes_of(outputs):
             return self.fitted[number]
-        tree = self.unpacked(number)
+        tree = unpack_tree(self.fitted[number], self.fitted.shape)
         for column in self.schema.subsets:
             places = {level: code for code, level in enumerate(schema.levels[column])}
             codes = np.array([places[level] for level in self.schema.levels[column]])
@@ -119,7 +131,8 @@ class TreeMembers(Members):
     def gathered(self, picks: list[tuple[Any, int]], schema: Schema, outputs: Outputs) -> Self:
         trees = [owner._aligned(number, schema, outputs) for owner, number in picks]
         templates = [owner.templates[number] for owner, number in picks]
-        forest = join_trees(trees, shape_of(schema, outputs, False))
+        strengths = np.array([owner.strength_of(number) for owner, number in picks])
+        forest = with_shrinkage(join_trees(trees, shape_of(schema, outputs, False)), strengths)
         return type(self)(
             self.template, schema, outputs, gathered_features(picks), forest, templates
         )
@@ -129,4 +142,5 @@ class TreeMembers(Members):
         runs = ([*run] for _, run in itertools.groupby(self.templates, id))
         templates = [[tree_to_state(run[0]), len(run)] for run in runs]
         own = {"template": tree_to_state(self.template), "templates": templates}
-        return forest_to_state(self.fitted), own
+        strengths = squeeze(np.array([*map(self.strength_of, range(len(self)))]))
+        return forest_to_state(self.fitted) | {"strengths": strengths}, own

@@ -11,7 +11,7 @@ from scipy import sparse
 from skforest_ext.jit.pointers import read_only
 from skforest_ext.parallel import MIN_PARALLEL_SECONDS, count_threads, even_spans, map_in_threads
 from skforest_ext.trees.packed.keys import ALL_ROWS, make_keys, sparse_keys
-from skforest_ext.trees.packed.leaves import add_leaf_gaps, add_leaf_values
+from skforest_ext.trees.packed.leaves import NO_INDEX, add_leaf_gaps, add_leaf_values
 from skforest_ext.trees.packed.nodes import Layout, convert_nodes
 from skforest_ext.trees.packed.walk import (
     INNER,
@@ -68,12 +68,13 @@ class PackedTree(NamedTuple):
     inner: np.ndarray
     criterion: str
 
-    def _items(self, shape: Shape, X: Any, rows: np.ndarray) -> np.ndarray:
-        items, rows = np.empty((1, len(rows)), np.int32), read_only(rows)
+    def find_leaves(self, shape: Shape, X: Any, rows: np.ndarray) -> np.ndarray:
+        """The leaves of `X[rows]`, of a contiguous float array, its keys, or a tidy CSR matrix."""
+        leaves, rows = np.empty((1, len(rows)), np.int32), read_only(rows)
         tree = self.nodes, self.layout[:], _ONE_TREE, self.pool, shape.has_subsets
         if X.ndim == 3:
-            find_leaves(*tree, X, rows, True, items)
-            return items
+            find_leaves(*tree, X, rows, False, leaves)
+            return leaves[0]
         size, is_float64 = _block_rows(shape), self.layout.is_float64
         tops = range(0, len(rows), size)
         if sparse.issparse(X):
@@ -81,20 +82,27 @@ class PackedTree(NamedTuple):
         else:
             blocks = (make_keys(X, is_float64, rows[top : top + size]) for top in tops)
         for top, keys in zip(tops, blocks, strict=True):
-            find_leaves(*tree, keys, ALL_ROWS, True, items[:, top : top + size])
-        return items
+            find_leaves(*tree, keys, ALL_ROWS, False, leaves[:, top : top + size])
+        return leaves[0]
 
-    def predict(self, shape: Shape, X: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
-        """The values for `X[rows]`, of a contiguous float array, its keys, or a tidy CSR matrix."""
-        out, items = np.zeros((len(rows), shape.width)), self._items(shape, X, rows)
-        add_leaf_values(items, _ONE_TREE, self.shared, self.own_values, shape.n_classes, hard, out)
+    def values_at(
+        self, shape: Shape, leaves: np.ndarray, hard: bool, terse: bool = False
+    ) -> np.ndarray:
+        """Raw values; if `terse` and every leaf holds one class, just each one's number."""
+        items = self.nodes[leaves, 0]
+        if terse and shape.n_classes and not len(self.own_values):
+            return items >> 1
+        out, tables = np.zeros((len(leaves), shape.width)), (self.shared, self.own_values, NO_INDEX)
+        add_leaf_values(items[None], _ONE_TREE, *tables, shape.n_classes, hard, out)
         return out
 
-    def predict_tersely(self, shape: Shape, X: Any, rows: np.ndarray, hard: bool) -> np.ndarray:
-        """As `predict`, but just each row's class number if every leaf holds one class."""
-        if shape.n_classes and not len(self.own_values):
-            return self._items(shape, X, rows)[0] >> 1
-        return self.predict(shape, X, rows, hard)
+
+class Shrunk(NamedTuple):
+    """What a forest predicts with in place of its raw leaves."""
+
+    strengths: np.ndarray  # by tree
+    values: np.ndarray  # by leaf
+    leaf_index: np.ndarray
 
 
 def narrowest(counts: np.ndarray) -> np.ndarray:
@@ -136,6 +144,7 @@ class PackedForest(Sequence[PackedTree]):
     leaf_rows: np.ndarray
     leaf_weights: np.ndarray
     inner: np.ndarray
+    shrunk: Shrunk | None = None
 
     def __len__(self) -> int:
         return len(self.criteria)
@@ -169,14 +178,22 @@ class PackedForest(Sequence[PackedTree]):
         most = int(MIN_PARALLEL_SECONDS / _SECONDS_PER_PAIR) // len(self)
         return min(most, _block_rows(self.shape)) if len(self) <= self._trees_per_call else 0
 
-    # Working these four out on each call would take a tenth of a one-row prediction.
+    # Working these out on each call would take a tenth of a one-row prediction.
     @cached_property
     def _layout_fields(self) -> tuple[int, ...]:
         return self.layout[:]
 
     @cached_property
     def _tree_starts(self) -> np.ndarray:
-        return self.starts[:-1]
+        """As the leaves' values are laid out: when shrunk, every leaf has its own."""
+        starts = self.starts[:-1].copy()
+        starts[:, OWN] = starts[:, LEAF if self.shrunk else OWN]
+        return starts
+
+    @cached_property
+    def _tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        own, index = self.shrunk[1:] if self.shrunk else (self.own_values, NO_INDEX)
+        return self.shared, own, index
 
     @cached_property
     def _width(self) -> int:
@@ -210,25 +227,39 @@ class PackedForest(Sequence[PackedTree]):
                 n_trees = min(_PAIRS_PER_CALL // len(keys), self._trees_per_call)
                 for first in range(0, len(self), n_trees):
                     trees = slice(first, min(first + n_trees, len(self)))
-                    starts, rows = self.starts[trees], slice(top, top + len(keys))
+                    starts, rows = self._tree_starts[trees], slice(top, top + len(keys))
                     take(trees, starts, rows, self._leaves(keys, starts, want_items))
 
         n_spans = n_threads * -(-n_rows // (n_threads * (size if is_dense else _BLOCK_ROWS)))
         map_in_threads(walk, even_spans(n_rows, n_spans), n_threads)
 
+    def values_at(
+        self, number: int, leaves: np.ndarray, hard: bool, terse: bool = False
+    ) -> np.ndarray:
+        """Of one tree's leaves, by their node numbers."""
+        if not self.shrunk:
+            return self[number].values_at(self.shape, leaves, hard, terse)
+        out, start = np.zeros((len(leaves), self._width)), self._tree_starts[number : number + 1]
+        add_leaf_values(leaves[None].copy(), start, *self._tables, self.shape.n_classes, hard, out)
+        return out
+
     def predict(self, X: Any, hard: bool, n_jobs: int | None) -> np.ndarray:
         """The mean of the trees' values, as `(n_rows, shape.width)`."""
-        out = np.zeros((X.shape[0], self._width))
-        shared, own, n_classes = self.shared, self.own_values, self.shape.n_classes
+        out, is_raw = np.zeros((X.shape[0], self._width)), self.shrunk is None
+        (shared, own, index), n_classes, starts = (
+            self._tables,
+            self.shape.n_classes,
+            self._tree_starts,
+        )
         if len(out) <= self._few_rows and type(X) is np.ndarray:
-            items = self._leaves(make_keys(X, self.layout.is_float64), self._tree_starts, True)
-            add_leaf_values(items, self._tree_starts, shared, own, n_classes, hard, out)
+            items = self._leaves(make_keys(X, self.shape.needs_float64), starts, is_raw)
+            add_leaf_values(items, starts, shared, own, index, n_classes, hard, out)
         else:
 
             def add(_: slice, starts: np.ndarray, rows: slice, items: np.ndarray) -> None:
-                add_leaf_values(items, starts, shared, own, n_classes, hard, out[rows])
+                add_leaf_values(items, starts, shared, own, index, n_classes, hard, out[rows])
 
-            self._walk(X, n_jobs, True, add)
+            self._walk(X, n_jobs, is_raw, add)
         out /= self._n_trees
         return out
 
@@ -238,14 +269,10 @@ class PackedForest(Sequence[PackedTree]):
 
         def add(trees: slice, starts: np.ndarray, rows: slice, items: np.ndarray) -> None:
             if trees.start == 0:
-                add_leaf_values(
-                    items[:1], starts, self.shared, self.own_values, 0, False, first[rows]
-                )
-            add_leaf_gaps(
-                items, starts, self.shared, self.own_values, first[rows], sums[rows], squares[rows]
-            )
+                add_leaf_values(items[:1].copy(), starts, *self._tables, 0, False, first[rows])
+            add_leaf_gaps(items, starts, *self._tables, first[rows], sums[rows], squares[rows])
 
-        self._walk(X, n_jobs, True, add)
+        self._walk(X, n_jobs, self.shrunk is None, add)
         return moments_about(first, sums, squares, len(self))
 
     def apply(self, X: Any, n_jobs: int | None) -> np.ndarray:
@@ -293,6 +320,7 @@ def join_trees(
         criteria=[tree.criterion for tree in trees],
         nodes=nodes,
         shared=np.concatenate(tables),
+        shrunk=None,
         **{
             name: np.concatenate([getattr(tree, name) for tree in trees])
             for name in (

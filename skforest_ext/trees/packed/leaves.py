@@ -3,9 +3,32 @@
 import numpy as np
 
 from skforest_ext.jit.compiler import inline, keep_loops_plain, kernel
-from skforest_ext.jit.lanes import where
+from skforest_ext.jit.lanes import count_bits, where
 from skforest_ext.jit.pointers import Pointer, pointer, skip
-from skforest_ext.trees.packed.walk import N_STARTS, OWN, SHARED
+from skforest_ext.trees.packed.nodes import Layout
+from skforest_ext.trees.packed.walk import N_STARTS, NODE, OWN, SHARED
+
+NO_INDEX = np.empty((0, 2), np.int64)
+
+
+def index_leaves(nodes: np.ndarray, layout: Layout) -> np.ndarray:
+    """For each 64 nodes: a bit for each that is a leaf, and the number of leaves before them."""
+    bits = np.packbits(nodes[:, layout.steps_word] == 0, bitorder="little")
+    words = np.pad(bits, (0, -len(bits) % 8)).view("<u8")
+    counts = np.bitwise_count(words).astype(np.int64)
+    return np.column_stack([words.astype(np.int64), np.cumsum(counts) - counts])
+
+
+@inline
+def _number_leaves(
+    index: Pointer, first: Pointer, start: Pointer, leaves: Pointer, n_rows: int
+) -> None:
+    """Turn node numbers, counted from the tree `first`, into items: each leaf has its own value."""
+    for row in range(n_rows):
+        node = first[NODE] + leaves[row]
+        word = skip(index, 2 * (node >> 6))
+        before = word[1] + count_bits(word[0] & (1 << (node & 63)) - 1)
+        leaves[row] = 2 * (before - start[OWN]) + 1
 
 
 @inline
@@ -31,6 +54,7 @@ def add_leaf_values(
     starts: np.ndarray,
     shared: np.ndarray,
     own: np.ndarray,
+    index: np.ndarray,
     n_classes: int,
     hard: bool,
     out: np.ndarray,
@@ -38,12 +62,15 @@ def add_leaf_values(
     """Add each tree's value to each row of `out`, tree by tree, so that sums never vary.
 
     `n_classes` is 0 for regression. With `hard`, a leaf gives all to its likeliest class.
+    With an `index`, `items` come as node numbers, and are turned into items.
     """
     keep_loops_plain()
     n_trees, n_rows = items.shape
     width, sums = out.shape[1], pointer(out)
     for tree in range(n_trees):
         start, leaves = skip(pointer(starts), tree * N_STARTS), skip(pointer(items), tree * n_rows)
+        if index.size:
+            _number_leaves(pointer(index), pointer(starts), start, leaves, n_rows)
         if width == 1 and n_classes == 0:
             for row in range(n_rows):
                 sums[row] += _regression_values(
@@ -52,16 +79,14 @@ def add_leaf_values(
             continue
         own_values = skip(pointer(own), start[OWN] * width)
         for row in range(n_rows):
-            index = leaves[row] >> 1
+            at = leaves[row] >> 1
             if leaves[row] & 1 == 0:
-                sums[row * width + index] += 1.0
+                sums[row * width + at] += 1.0
             elif hard and n_classes:
-                _add_votes(
-                    skip(own_values, index * width), width, n_classes, skip(sums, row * width)
-                )
+                _add_votes(skip(own_values, at * width), width, n_classes, skip(sums, row * width))
             else:
                 for column in range(width):
-                    sums[row * width + column] += own_values[index * width + column]
+                    sums[row * width + column] += own_values[at * width + column]
 
 
 @kernel
@@ -70,6 +95,7 @@ def add_leaf_gaps(
     starts: np.ndarray,
     shared: np.ndarray,
     own: np.ndarray,
+    index: np.ndarray,
     anchors: np.ndarray,
     sums: np.ndarray,
     squares: np.ndarray,
@@ -79,6 +105,8 @@ def add_leaf_gaps(
     (n_trees, n_rows), width = items.shape, sums.shape[1]
     for tree in range(n_trees):
         start, leaves = skip(pointer(starts), tree * N_STARTS), skip(pointer(items), tree * n_rows)
+        if index.size:
+            _number_leaves(pointer(index), pointer(starts), start, leaves, n_rows)
         for row in range(n_rows):
             values = _regression_values(leaves[row], start, pointer(shared), pointer(own), width)
             for cell in range(row * width, (row + 1) * width):

@@ -1,0 +1,130 @@
+"""Choosing how far to shrink the grown trees, from their out-of-bag rows."""
+
+import dataclasses
+from typing import Any, cast
+
+import numpy as np
+
+from skforest_ext.fitting.growth import Growth
+from skforest_ext.fitting.learners import TreeLearner
+from skforest_ext.fitting.settings import Settings
+from skforest_ext.fitting.training_set import TrainingSet
+from skforest_ext.jit.lanes import LANES, aligned_empty
+from skforest_ext.magnitudes import multiply_weights
+from skforest_ext.model.model import Model
+from skforest_ext.model.oob import Tally
+from skforest_ext.sampling.bootstrap import Bootstrap
+from skforest_ext.sampling.weights import balancing_factors
+from skforest_ext.trees.criteria.catalogue import criterion_named
+from skforest_ext.trees.packed.shrinkage import add_trial_errors, trace_lineage, with_shrinkage
+
+STRENGTHS = np.array([0.0, 1, 3, 10, 30, 100, 300, 1000])
+# A smaller gain is not worth the pure leaves of a clean problem.
+_LEAST_GAIN = 0.005
+# A shrunk leaf holds a share of every class, so past this many a model would grow too large.
+MAX_SHRUNK_CLASSES = 64
+_TRIAL_TREES, _TRIAL_VALUES, _LEAST_TRIAL_ROWS = 48, 40_000, 1000
+
+
+def why_not_shrinkable(tree: Any) -> str | None:
+    if tree.monotonic_cst is not None:
+        return "shrunk trees would break monotonic_cst"
+    if not criterion_named(tree.criterion).predicts_means:
+        return f"the leaves of criterion={tree.criterion!r} are not means"
+    return None
+
+
+def settle_shrinkage(settings: Settings, data: TrainingSet, earlier: list[Any]) -> Settings:
+    """Turn "oob" into 0 where there is nothing to choose. `earlier` are kept trees' templates."""
+    if settings.shrinkage == 0:
+        return settings
+    why = next(filter(None, map(why_not_shrinkable, [settings.template, *earlier])), None)
+    if why and settings.shrinkage != "oob":
+        raise ValueError(f'shrinkage={settings.shrinkage} cannot be used: {why}. Use 0 or "oob".')
+    is_possible = not (why or settings.hard) and data.bootstrap.sampler.leaves_units_out
+    is_possible &= data.targets.outputs.n_classes <= MAX_SHRUNK_CLASSES
+    return (
+        settings if is_possible or settings.shrinkage != "oob" else settings._replace(shrinkage=0)
+    )
+
+
+class Trial:
+    """Some training rows on which to judge trees, under the weights that they were trained with."""
+
+    def __init__(self, settings: Settings, data: TrainingSet, most_rows: int = 2**31) -> None:
+        bootstrap, outputs = data.bootstrap, data.targets.outputs
+        size = min(max(_TRIAL_VALUES // outputs.width, _LEAST_TRIAL_ROWS), most_rows)
+        # Training rows are in the order of their hashes, so the first are a random sample.
+        rows, self._weights = bootstrap.sources[:size], bootstrap.weights[:size]
+        self._truths = outputs.ideal_values(data.targets.numbers[rows])
+        if settings.balance_each_bag:
+            factors = balancing_factors(data.targets.numbers[rows], self._weights)
+            self._weights = multiply_weights([*factors, self._weights])
+        self.places = np.full(len(data.targets.numbers), -1, np.int32)
+        self.places[rows] = np.arange(len(rows))
+        self.draw = weight_of_a_draw(bootstrap)
+
+    def errors(self, growth: Growth, strengths: np.ndarray, n_trees: int) -> np.ndarray:
+        """For eight strengths, the squared error to expect of `n_trees` trees like those grown."""
+        shape, (n_rows, width) = cast(TreeLearner, growth.fitter.learner).shape, self._truths.shape
+        sums, lanes = (
+            aligned_empty(n_rows * (width + 1) * LANES, float),
+            aligned_empty(LANES, float),
+        )
+        scratch, counts = aligned_empty(width * LANES, float), np.zeros(n_rows)
+        sums[:], lanes[:] = 0, strengths * self.draw
+        for grown in growth.grown[:_TRIAL_TREES]:
+            if grown.oob_leaves is None:
+                continue
+            places, truths = self.places[grown.oob_rows], self._truths
+            judged = np.flatnonzero(places >= 0)
+            places = places[judged]
+            if grown.oob_offsets is not None:
+                truths = truths.copy()
+                truths[places] -= grown.oob_offsets[judged]
+            lineage = trace_lineage(grown.member, shape)
+            add_trial_errors(
+                lineage, grown.oob_leaves[judged], places, truths, lanes, scratch, sums
+            )
+            counts[places] += 1
+        rows = np.flatnonzero(counts > 1)
+        if not len(rows):
+            return np.zeros(LANES)
+        totals, counts = sums.reshape(n_rows, width + 1, LANES)[rows], counts[rows, None]
+        # Two trees' errors have a mean product that is the error of endless trees.
+        alone = totals[:, -1] / counts
+        endless = (np.square(totals[:, :-1]).sum(axis=1) - totals[:, -1]) / (counts * (counts - 1))
+        return np.average(endless + (alone - endless) / n_trees, 0, self._weights[rows])
+
+
+def weight_of_a_draw(bootstrap: Bootstrap) -> float:
+    """Without replacement, trees get the user's weights, whose scale must not matter."""
+    is_scaled = bootstrap.factors is not None and not bootstrap.sampler.replace
+    return float(bootstrap.weights.mean()) if is_scaled else 1.0
+
+
+def shrink(model: Model, growth: Growth, settings: Settings, data: TrainingSet) -> Model:
+    strength = settings.shrinkage
+    if isinstance(strength, str):
+        errors = Trial(settings, data).errors(growth, STRENGTHS, len(model))
+        strength = STRENGTHS[errors.argmin()] * (errors.min() < (1 - _LEAST_GAIN) * errors[0])
+    if not strength:
+        return model
+    strengths = np.full(len(model), strength * weight_of_a_draw(data.bootstrap))
+    forest = with_shrinkage(model.members.fitted, strengths, data.n_jobs)
+    members = dataclasses.replace(model.members, fitted=forest)
+    return dataclasses.replace(model, members=members, shrinkage=float(strength))
+
+
+def tally_leaves(model: Model, growth: Growth, data: TrainingSet) -> Tally:
+    """The out-of-bag predictions, from the leaves that the rows reached as the trees were grown."""
+    tally = Tally(data.targets, data.score_weights)
+    for number, grown in enumerate(growth.grown):
+        if grown.oob_rows is not None:
+            values = model.members.fitted.values_at(
+                number, grown.oob_leaves, model.hard, terse=True
+            )
+            tally.add(
+                grown.oob_rows, values if grown.oob_offsets is None else values + grown.oob_offsets
+            )
+    return tally
