@@ -23,7 +23,7 @@ STRENGTHS = np.array([0.0, 1, 3, 10, 30, 100, 300, 1000])
 _LEAST_GAIN = 0.005
 # A shrunk leaf holds a share of every class, so past this many a model would grow too large.
 MAX_SHRUNK_CLASSES = 64
-_TRIAL_TREES, _TRIAL_VALUES, _LEAST_TRIAL_ROWS = 48, 40_000, 1000
+_TRIAL_TREES, _TRIAL_VALUES, _LEAST_TRIAL_ROWS = 40, 40_000, 1000
 
 
 def why_not_shrinkable(tree: Any) -> str | None:
@@ -65,7 +65,10 @@ class Trial:
         self.draw = weight_of_a_draw(bootstrap)
 
     def errors(self, growth: Growth, strengths: np.ndarray, n_trees: int) -> np.ndarray:
-        """For eight strengths, the squared error to expect of `n_trees` trees like those grown."""
+        """By row and for eight strengths, the squared error to expect of `n_trees` such trees.
+
+        Each row's is times its share of the weight, so that they add up to the mean.
+        """
         shape, (n_rows, width) = cast(TreeLearner, growth.fitter.learner).shape, self._truths.shape
         sums, lanes = (
             aligned_empty(n_rows * (width + 1) * LANES, float),
@@ -88,13 +91,12 @@ class Trial:
             )
             counts[places] += 1
         rows = np.flatnonzero(counts > 1)
-        if not len(rows):
-            return np.zeros(LANES)
         totals, counts = sums.reshape(n_rows, width + 1, LANES)[rows], counts[rows, None]
         # Two trees' errors have a mean product that is the error of endless trees.
         alone = totals[:, -1] / counts
         endless = (np.square(totals[:, :-1]).sum(axis=1) - totals[:, -1]) / (counts * (counts - 1))
-        return np.average(endless + (alone - endless) / n_trees, 0, self._weights[rows])
+        shares = self._weights[rows, None] / self._weights[rows].sum()
+        return (endless + (alone - endless) / n_trees) * shares
 
 
 def weight_of_a_draw(bootstrap: Bootstrap) -> float:
@@ -106,7 +108,7 @@ def weight_of_a_draw(bootstrap: Bootstrap) -> float:
 def shrink(model: Model, growth: Growth, settings: Settings, data: TrainingSet) -> Model:
     strength = settings.shrinkage
     if isinstance(strength, str):
-        errors = Trial(settings, data).errors(growth, STRENGTHS, len(model))
+        errors = Trial(settings, data).errors(growth, STRENGTHS, len(model)).sum(axis=0)
         strength = STRENGTHS[errors.argmin()] * (errors.min() < (1 - _LEAST_GAIN) * errors[0])
     if not strength:
         return model

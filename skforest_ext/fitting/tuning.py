@@ -18,8 +18,10 @@ from skforest_ext.model.oob import Tally
 # their finite number is this share of it, or a negligible share of the target's variance.
 ROUND, MIN_AUTO, MAX_AUTO = 25, 50, 2000
 _SETTLED_SHARE, _NEGLIGIBLE_SHARE = 0.02, 1e-4
-# Pilots: their trees, the most draws in their bags, and the forest that they are judged for.
-_PILOT_TREES, _PILOT_DRAWS, _PLANNED_TREES = 16, 8000, 100
+# Pilots: their trees, enough draws for their bags, and the forest that they are judged for.
+_PILOT_TREES, _PILOT_DRAWS, _PLANNED_TREES = 12, 4000, 100
+_PILOT_SHARE = 0.4  # of the usual draws, at most
+_DOUBT = 0.5  # standard errors
 
 
 def tune_max_features(fitter: BagFitter, settings: Settings, data: TrainingSet) -> BagFitter:
@@ -32,12 +34,12 @@ def tune_max_features(fitter: BagFitter, settings: Settings, data: TrainingSet) 
         return fitter
     shares = np.array([n_features**-0.5 if settings.classify else 1 / 3, 1 / 3, 2 / 3, 1])
     counts = np.unique(np.maximum(shares * n_features + 1e-9, 1).astype(int)).tolist()
-    part = min(max(_PILOT_DRAWS / len(data.bootstrap.sources), 1 / 8), 1)
+    part = min(max(_PILOT_DRAWS / len(data.bootstrap.sources), 1 / 8), _PILOT_SHARE)
     sampler = dataclasses.replace(sampler, n_draws=math.ceil(part * sampler.n_draws))
     trial = Trial(settings, data, _PILOT_DRAWS)
     strengths = STRENGTHS if settings.shrinkage == "oob" else np.full(LANES, settings.shrinkage)
 
-    def error_with(count: int) -> float:
+    def errors_with(count: int) -> np.ndarray:
         pilot = dataclasses.replace(
             fitter,
             learner=fitter.learner.with_max_features(count),
@@ -47,9 +49,14 @@ def tune_max_features(fitter: BagFitter, settings: Settings, data: TrainingSet) 
             only_rows=trial.places >= 0,
         )
         growth = Growth(pilot, data).grow(~settings.root_seed, [range(_PILOT_TREES)])
-        return trial.errors(growth, strengths, _PLANNED_TREES).min()
+        errors = trial.errors(growth, strengths, _PLANNED_TREES)
+        return errors[:, errors.sum(axis=0).argmin()]
 
-    learner = fitter.learner.with_max_features(min(counts, key=error_with))
+    # Fewer features can cost far more than they gain, so their doubt is held against them.
+    errors = np.array([*map(errors_with, counts)])
+    doubts = np.hypot.reduce(errors - errors[-1], axis=1, initial=0) * _DOUBT
+    best = counts[::-1][np.argmin((errors.sum(axis=1) + doubts)[::-1])]
+    learner = fitter.learner.with_max_features(best)
     return dataclasses.replace(fitter, learner=learner)
 
 
