@@ -128,10 +128,3 @@ class Levels:
             return self._codes[value]
         alike = self._by_spelling.get(_spelling(value), [])
         return self._codes[alike[0]] if len(alike) == 1 else np.nan
-
-
-def stand_ins(order: list[int], seen: np.ndarray) -> np.ndarray:
-    """For each code of an ordered category, the nearest in `order` that is among `seen`."""
-    places = np.flatnonzero(np.isin(order, seen))
-    nearest = places[np.searchsorted((places[1:] + places[:-1]) / 2, np.arange(len(order)))]
-    return np.array(order)[nearest][np.argsort(order)]

@@ -12,7 +12,6 @@ from sklearn.dummy import DummyClassifier
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
-from skforest_ext.data.levels import stand_ins
 from skforest_ext.data.tables import take_columns
 from skforest_ext.fitting.training_set import TrainingSet
 from skforest_ext.jit.pointers import read_only
@@ -28,6 +27,7 @@ from skforest_ext.trees.grower.grower import Grower
 from skforest_ext.trees.grower.prune import keep_best_splits
 from skforest_ext.trees.grower.ranks import build_rank_table
 from skforest_ext.trees.grower.rules import features_per_split, growing_rules
+from skforest_ext.trees.grower.subsets import LevelCodes, tabulate_codes
 from skforest_ext.trees.native.fit import fit_native_tree, scale_columns, scale_targets
 from skforest_ext.trees.packed.forest import NO_VALUES, PackedTree, join_trees
 from skforest_ext.trees.packed.keys import make_keys
@@ -125,11 +125,8 @@ class GrowerLearner(TreeLearner):
         super().__init__(template, data, n_features, has_trend)
         assert data.ranks is not None
         self.table = build_rank_table(data.ranks, data.kept_sources, data.n_jobs)
-        self.stand_ins = {}
-        for column, order in data.schema.orders.items():
-            seen = np.unique(self.X[self.sources, column])
-            if 0 < np.count_nonzero(seen == seen) < len(order):
-                self.stand_ins[column] = stand_ins(order, seen)
+        orders = {column: self.schema.orders.get(column) for column in self.schema.subsets}
+        self.codes = tabulate_codes(self.X[self.sources if orders else []], orders)
         n_tried = min(features_per_split(template.max_features, n_features), n_features)
         depth = min(np.log2(len(self.y) + 1), template.max_depth or np.inf)
         self.seconds = 20e-6 + 3e-9 * len(self.y) * depth * (n_tried + 4)
@@ -149,16 +146,17 @@ class GrowerLearner(TreeLearner):
             rules,
             self.template.criterion,
             int(self.schema.subset_sizes.max()),
-            self.stand_ins,
         )
         parts = (
             NO_VALUES,
             self.y.T,
             self.shared_items,
             np.arange(self.shape.n_features, dtype=np.int32),
-            (self.schema.subset_sizes > 0).view(np.uint8),
+            ((self.schema.subset_sizes > 0) & (self.table.n_distinct > 2)).view(np.uint8),
         )
-        return grower, Bag._make([*map(read_only, parts), 0])
+        return grower, Bag._make(
+            [*map(read_only, parts), LevelCodes(*map(read_only, self.codes)), 0]
+        )
 
     def learn(
         self, weights: np.ndarray, features: Any, seed: int, residuals: np.ndarray | None

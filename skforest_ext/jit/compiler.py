@@ -125,3 +125,11 @@ def keep_loops_plain(_: Any) -> Any:
         return context.get_dummy_value()
 
     return void(), generate
+
+
+@intrinsic
+def with_fields(_: Any, record: Any, first: Any, second: Any) -> Any:
+    """A named tuple of two fields, of the same class. Constants in it are compiled in."""
+    return record(record, *record), lambda context, builder, _, args: context.make_tuple(
+        builder, record, args[1:]
+    )

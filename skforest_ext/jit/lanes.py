@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from skforest_ext.jit.bounds import item_address
@@ -199,7 +200,7 @@ def largest_lane(_: Any, lanes: Any) -> Any:
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         best = args[0]
-        for distance in (4, 2, 1):
+        for distance in (LANES >> step for step in range(1, LANES.bit_length())):
             order = ir.VectorType(_WORD, LANES)([lane ^ distance for lane in range(LANES)])
             other = builder.shuffle_vector(best, best, order)
             best = builder.select(_compare(builder, ">", [lanes], best, other), best, other)
@@ -229,46 +230,53 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def gather(_: Any, address: Any, offsets: Any) -> Any:
-    """In each lane, the int32 at `skip(address, offsets[lane])`, aligned or not."""
+def gather(_: Any, address: Any, offsets: Any, n_lanes: Any) -> Any:
+    """In each of the first `n_lanes` or more, the int32 at `skip(address, offsets[lane])`."""
     result = LanesType(types.int32)
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        numbers = context.get_value_type(result)(None)
-        for lane in map(_WORD, range(LANES)):
-            offset = builder.zext(
-                builder.load(item_address(context, builder, args[1], lane)), _LONG
-            )
-            start = item_address(context, builder, args[0], offset, _WORD)
-            number = builder.load(start, align=1, typ=_WORD)
-            numbers = builder.insert_element(numbers, number, lane)
-        return numbers
+        def load(numbers: Any, lanes: range) -> Any:
+            for lane in map(_WORD, lanes):
+                offset = builder.load(item_address(context, builder, args[1], lane))
+                start = item_address(context, builder, args[0], builder.zext(offset, _LONG), _WORD)
+                numbers = builder.insert_element(numbers, builder.load(start, align=1), lane)
+            return numbers
 
-    return result(address, offsets), generate
+        numbers = cgutils.alloca_once_value(
+            builder, load(context.get_value_type(result)(None), range(LANES // 2))
+        )
+        with builder.if_then(builder.icmp_signed(">", args[2], _LONG(LANES // 2))):
+            builder.store(load(builder.load(numbers), range(LANES // 2, LANES)), numbers)
+        return builder.load(numbers)
+
+    return result(address, offsets, types.int64), generate
 
 
 @intrinsic
-def add_at(_: Any, address: Any, offsets: Any, amount: Any, n_lanes: Any) -> Any:
-    """`address[offsets[lane]] += amount` for the first `n_lanes` lanes, and at least one."""
+def add_at(_: Any, addresses: Any, offsets: Any, amounts: Any, n_lanes: Any) -> Any:
+    """`address[offsets[lane]] += amount` for each pair from the two tuples.
+
+    That is done for the first `n_lanes` lanes, and at least one.
+    """
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        # All offsets are read first: a load after a store must wait for that store's address.
-        places = [
-            builder.load(item_address(context, builder, args[1], _WORD(lane)))
-            for lane in range(LANES)
-        ]
+        pairs = [*zip(*(cgutils.unpack_tuple(builder, args[i]) for i in (0, 2)), strict=True)]
         done = builder.append_basic_block()
-        for lane, place in enumerate(places):
-            cell = item_address(context, builder, args[0], builder.zext(place, _LONG))
-            builder.store(builder.fadd(builder.load(cell), args[2]), cell)
+        for lane in range(LANES):
+            if lane % 4 == 0:  # read ahead: a load after a store must wait for that store's address
+                ahead = (item_address(context, builder, args[1], _WORD(lane + i)) for i in range(4))
+                places = [builder.zext(builder.load(place), _LONG) for place in ahead]
+            for address, amount in pairs:
+                cell = item_address(context, builder, address, places[lane % 4])
+                builder.store(builder.fadd(builder.load(cell), amount), cell)
             more = builder.append_basic_block()
-            builder.cbranch(builder.icmp_signed(">", args[3], args[3].type(lane + 1)), more, done)
+            builder.cbranch(builder.icmp_signed(">", args[3], _LONG(lane + 1)), more, done)
             builder.position_at_end(more)
         builder.branch(done)
         builder.position_at_end(done)
-        return args[2]
+        return context.get_dummy_value()
 
-    return types.float64(address, offsets, types.float64, types.int64), generate
+    return types.void(addresses, offsets, amounts, types.int64), generate
 
 
 @intrinsic

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from skforest_ext.jit.bounds import address_of, moved_to, new_pointer, pointer_type
+from skforest_ext.jit.bounds import address_of, item_address, moved_to, new_pointer, pointer_type
 
 Pointer: TypeAlias = Any
 # How many turns of a loop before its use to `prefetch` memory.
@@ -114,3 +114,14 @@ def scratch(_: Any, n_items: Any, example: Any) -> Any:
         return new_pointer(builder, memory, ir.IntType(64)(n_items.literal_value))
 
     return result(n_items, example), generate
+
+
+@intrinsic
+def load_word(_: Any, address: Any) -> Any:
+    """The int32 at an address that need not be aligned."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        word = ir.IntType(32)
+        return builder.load(item_address(context, builder, args[0], word(0), word), align=1)
+
+    return types.int32(address), generate

@@ -125,8 +125,8 @@ def touch(way, values, offsets, at):
     if way == 2: return lane_of(as_lanes(start)[at >> 3], 0)
     if way == 3: return reinterpret(start, np.uint32)[2 * at + 1]
     if way == 4: poke(scratch(16, at), at)
-    if way == 5: return lane_of(gather(start, pointer(offsets)), 0)
-    if way == 6: add_at(start, pointer(offsets), 1.0, 8)
+    if way == 5: return lane_of(gather(start, pointer(offsets), 8), 0)
+    if way == 6: add_at((start,), pointer(offsets), (1.0,), 8)
     if way == 7 and at >= 0: return values[at]
     return 0.0
 

@@ -48,8 +48,8 @@ def _shift(numbers, out):
 
 @kernel
 def _scatter(data, offsets, out, sums, n_lanes):
-    as_lanes(pointer(out))[0] = gather(skip(pointer(data), 1), pointer(offsets))
-    add_at(pointer(sums), pointer(offsets), 0.5, n_lanes)
+    as_lanes(pointer(out))[0] = gather(skip(pointer(data), 1), pointer(offsets), n_lanes)
+    add_at((pointer(sums), pointer(sums)), pointer(offsets), (0.125, 0.375), n_lanes)
 
 
 class Pair(NamedTuple):
@@ -102,7 +102,8 @@ def test_gathering_unaligned_words_and_adding_to_repeated_places(n_lanes, rng):
     data, offsets = rng.integers(0, 256, 20, np.uint8), np.int32([3, 0, 3, 9, 3, 1, 15, 2])
     out, sums = aligned_empty(8, np.int32), np.zeros(16)
     _scatter(data, offsets, out, sums, n_lanes)
-    assert_array_equal(out, [data[at + 1 : at + 5].view(np.int32)[0] for at in offsets])
+    words = [data[at + 1 : at + 5].view(np.int32)[0] for at in offsets]
+    assert_array_equal(out[:n_lanes], words[:n_lanes])
     assert_array_equal(sums, np.bincount(offsets[:n_lanes], minlength=16) / 2)
 
 

@@ -26,6 +26,7 @@ class Rows(NamedTuple):
     targets: Pointer
     stride: int
     weight: float
+    first_excess: float  # the first output's weighted sum, measured from its first value
 
 
 class Entries(NamedTuple):
@@ -45,7 +46,7 @@ class Node(NamedTuple):
     n_weight_channels: int  # the first channels, whose sum is a cell's weight
     n_target_channels: int
     n_channels: int
-    n_entries: int
+    n_entries: int  # without the one that counts rows
     min_samples_leaf: int
     min_weight_leaf: float
     lightest_row: float

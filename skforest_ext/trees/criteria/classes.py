@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 
+import numpy as np
 from numba import int64
 
 from skforest_ext.jit.compiler import inline
@@ -21,6 +22,10 @@ class ClassCriterion(GrownCriterion):
 
     @inline
     def enter(self, rows: Rows, entries: Entries, stamp: int) -> tuple[int, int, int]:
+        if self.n_outputs == 1 and self.n_classes == 2:  # a node that is split has both
+            for i in range(rows.size):
+                entries.channels[i], entries.amounts[i] = np.int32(rows.targets[i]), rows.weights[i]
+            return 2, 2, 1
         n_first = n_present = 0
         for output in range(self.n_outputs):
             values = skip(rows.targets, output * rows.stride)

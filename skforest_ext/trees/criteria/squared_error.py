@@ -37,10 +37,10 @@ def least_weight_product(node: Node, start: Any, end: Any) -> Any:
 
 
 @inline
-def _mean_above_first(rows: Rows, values: Pointer) -> float:
+def _mean_above_first(rows: Rows, output: int) -> float:
     """Measured from the first value, so that a large offset costs no precision."""
-    total = 0.0
-    for i in range(1, rows.size):
+    values, total = skip(rows.targets, output * rows.stride), 0.0 if output else rows.first_excess
+    for i in range(rows.size if output else 0):
         total += rows.weights[i] * (values[i] - values[0])
     return total / rows.weight
 
@@ -54,15 +54,14 @@ class SquaredError(GrownCriterion):
 
     @inline
     def enter(self, rows: Rows, entries: Entries, stamp: int) -> tuple[int, int, int]:
-        for i in range(rows.size):
-            entries.channels[i], entries.amounts[i] = 0, rows.weights[i]
         for output in range(self.n_outputs):
             values = skip(rows.targets, output * rows.stride)
             channels = skip(entries.channels, (output + 1) * rows.stride)
             amounts = skip(entries.amounts, (output + 1) * rows.stride)
-            first, mean = values[0], _mean_above_first(rows, values)
+            first, mean = values[0], _mean_above_first(rows, output)
             for i in range(rows.size):
                 residual = values[i] - first - mean
+                entries.channels[i], entries.amounts[i] = 0, rows.weights[i]
                 channels[i] = 1 + 2 * output + (residual < 0)
                 amounts[i] = rows.weights[i] * abs(residual)
         return 1, 1 + 2 * self.n_outputs, 1 + self.n_outputs
@@ -70,7 +69,8 @@ class SquaredError(GrownCriterion):
     @inline
     def gain(self, node: Node, left: Pointer, total: Pointer, left_weight: Any) -> Any:
         squares = filled_like(left_weight, 0.0)
-        for up in range(1, node.n_target_channels, 2):
+        for output in range(self.n_outputs):
+            up = 1 + 2 * output
             residual = left[up] - left[up + 1]
             squares += residual * residual
         return squares * node.rows.weight / weight_product(node, left_weight)
@@ -80,7 +80,8 @@ class SquaredError(GrownCriterion):
         self, node: Node, before: Pointer, after: Pointer, total: Pointer, start: Any, end: Any
     ) -> Any:
         squares = filled_like(start, 0.0)
-        for up in range(1, node.n_target_channels, 2):
+        for output in range(self.n_outputs):
+            up = 1 + 2 * output
             reach = maximum(after[up] - before[up + 1], after[up + 1] - before[up])
             squares += reach * reach
         return squares * node.rows.weight / least_weight_product(node, start, end)
@@ -94,7 +95,7 @@ class SquaredError(GrownCriterion):
         impurity = 0.0
         for output in range(self.n_outputs):
             values = skip(rows.targets, output * rows.stride)
-            mean = _mean_above_first(rows, values)
+            mean = _mean_above_first(rows, output)
             out[output] = values[0] + mean
             for i in range(rows.size):
                 residual = values[i] - values[0] - mean

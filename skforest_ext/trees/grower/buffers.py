@@ -8,7 +8,7 @@ from skforest_ext.jit.lanes import LANES, aligned_empty
 from skforest_ext.trees.criteria.base import Entries, GrownCriterion
 
 # Nodes up to this size are ordered outright; larger ones are binned by rank.
-SMALL_NODE = 40
+SMALL_NODE = 32
 MAX_CELLS = 1024
 # Rows binned at a time, so that their cell numbers stay in the first-level cache.
 BLOCK_ROWS = 256
@@ -22,7 +22,6 @@ class Partition(NamedTuple):
     numbers: np.ndarray
     weights: np.ndarray
     targets: np.ndarray
-    destinations: np.ndarray
     stack: np.ndarray  # the nodes that are yet to be split
 
 
@@ -57,15 +56,16 @@ class Sorting(NamedTuple):
 
 
 class LevelOrder(NamedTuple):
-    """Ordering a categorical feature's levels."""
+    """Ordering a categorical feature's levels, and listing those of one side."""
 
+    direction: np.ndarray
+    row_scores: np.ndarray
+    sums: np.ndarray  # four for each level; all 0 between uses
     present: np.ndarray
-    weights: np.ndarray
-    squared_weights: np.ndarray
     scores: np.ndarray
     places: np.ndarray
-    is_listed: np.ndarray
-    direction: np.ndarray
+    sides: np.ndarray  # all 0 between uses
+    listed: np.ndarray
 
 
 class Buffers(NamedTuple):
@@ -101,7 +101,6 @@ def allocate_buffers(
             ints(both),
             floats(both),
             floats(both * criterion.n_outputs),
-            ints(capacity),
             ints(4 * capacity + 4),
         ),
         Entries(ints(n_entries), floats(n_entries), ints(n_channels), ints(n_channels)),
@@ -121,15 +120,16 @@ def allocate_buffers(
             floats(n_channels),
             floats(n_channels),
         ),
-        Sorting(words(capacity + 1), ints(2**RADIX_BITS)),
+        Sorting(words(max(capacity + 1, n_levels)), ints(2**RADIX_BITS)),
         LevelOrder(
+            floats(n_channels),
+            floats(capacity),
+            floats(4 * n_levels),
             words(n_levels),
             floats(n_levels),
-            floats(n_levels),
-            floats(n_levels),
             ints(n_levels),
-            ints(n_levels),
-            floats(n_channels),
+            np.zeros(n_levels, np.uint8),
+            words(n_levels),
         ),
         n_levels > 2,
     )

@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64
 
-from skforest_ext.jit.compiler import inline, keep_loops_plain, kernel
+from skforest_ext.jit.compiler import inline, keep_loops_plain, kernel, with_fields
 from skforest_ext.jit.pointers import Pointer, pointer, skip
-from skforest_ext.trees.criteria.base import Entries, Node, Rows
+from skforest_ext.trees.criteria.base import Entries, GrownCriterion, Node, Rows
 from skforest_ext.trees.grower.buffers import Buffers
-from skforest_ext.trees.grower.partition import divide, is_pure, load_bag, rows_at
+from skforest_ext.trees.grower.partition import divide, load_bag, rows_at
 from skforest_ext.trees.grower.ranks import RankTable
 from skforest_ext.trees.grower.rules import Rules
 from skforest_ext.trees.grower.splitting import NONE_MISSING, SENT_RIGHT, Features, find_split
-from skforest_ext.trees.grower.subsets import list_levels, missing_goes_right
-from skforest_ext.trees.packed.nodes import IS_SUBSET, MISSING_RIGHT
+from skforest_ext.trees.grower.subsets import LevelCodes, list_levels
+from skforest_ext.trees.packed.nodes import IS_SUBSET, MISSING_RIGHT, write_subset
 
 _VALUES_PER_ROW = 16
 
@@ -26,7 +26,8 @@ class Bag(NamedTuple):
     targets: np.ndarray  # (n_outputs, n_rows); classes are numbered from 0
     shared_items: np.ndarray  # each row's target in the table of shared values, or -1
     features: np.ndarray
-    is_categorical: np.ndarray
+    is_unordered: np.ndarray  # by feature: whether it has over two levels
+    codes: LevelCodes
     seed: int
 
 
@@ -37,11 +38,9 @@ class Sprout(NamedTuple):
     features: np.ndarray
     flags: np.ndarray
     thresholds: np.ndarray  # left for `place_thresholds` to fill
-    # A numeric split lies between the values of two rows. A subset split has
-    # listed_rows[below:above], one per level that does not go where missing values go.
-    below: np.ndarray
+    below: np.ndarray  # a numeric split lies between the values of these two rows
     above: np.ndarray
-    listed_rows: np.ndarray
+    pool: np.ndarray
     items: np.ndarray
     n_rows: np.ndarray
     weights: np.ndarray
@@ -63,30 +62,36 @@ def _pop(stack: Pointer, top: int) -> tuple[int, int, int, int]:
 
 @inline
 def _enter_node(
-    rules: Rules, entries: Entries, rows: Rows, slot: int, bag_weight: float, lightest: float
+    rules: Rules,
+    criterion: GrownCriterion,
+    entries: Entries,
+    rows: Rows,
+    slot: int,
+    bag_weight: float,
+    lightest: float,
 ) -> Node:
     """Write the node's histogram entries, and describe it for the search."""
-    n_weights, n_targets, n_entries = rules.criterion.enter(rows, entries, slot)
-    counts_rows = rules.min_samples_leaf > 1
-    for i in range(n_entries * rows.stride, n_entries * rows.stride + rows.size * counts_rows):
-        entries.channels[i], entries.amounts[i] = n_targets, 1.0
-    sizes = n_weights, n_targets, n_targets + counts_rows, n_entries + counts_rows
+    n_weights, n_targets, n_entries = criterion.enter(rows, entries, slot)
+    sizes = n_weights, n_targets, n_targets + (rules.min_samples_leaf > 1), n_entries
     limits = rules.min_samples_leaf, rules.min_weight_fraction_leaf * bag_weight, lightest
-    return Node(rules.criterion, rows, *sizes, *limits)
+    return Node(criterion, rows, *sizes, *limits)
 
 
 @kernel
 def grow_tree(
     table: RankTable, rules: Rules, bag: Bag, work: Buffers, tree: Sprout
 ) -> tuple[int, int, int]:
-    """Fill `tree`. Returns its nodes, and the room that its own values and listed rows need."""
+    """Fill `tree`. Returns the sizes of its nodes, own values and pool, which may lack room."""
     keep_loops_plain()
     n_features, own_room = bag.features.size, tree.own_impurities.size
-    longest_list = work.levels.present.size
-    list_room = tree.listed_rows.size - longest_list
+    pool_room = tree.pool.size - work.levels.listed.size  # one more list may follow
     table, bag, work, tree = pointer(table), pointer(bag), pointer(work), pointer(tree)
-    part, criterion, n_outputs = work.partition, rules.criterion, rules.criterion.n_outputs
-    features = Features(n_features, rules.max_features, bag.is_categorical, bag.seed)
+    part, (n_outputs, n_classes) = work.partition, rules.criterion
+    n_outputs = 1 if len(rules.simplicity) else n_outputs
+    criterion = with_fields(
+        rules.criterion, n_outputs, 2 if len(rules.simplicity) > 1 else n_classes
+    )
+    features = Features(n_features, rules.max_features, bag.is_unordered, bag.seed)
     size, bag_weight, lightest = load_bag(part, bag.weights, bag.targets, n_outputs)
     for i in range(n_features):
         work.batch.undrawn[i] = bag.features[i]
@@ -95,16 +100,15 @@ def grow_tree(
         work.entries.class_stamps[label] = -1
     is_free = rules.min_weight_fraction_leaf == 0 and rules.min_impurity_decrease == 0
     _push(part.stack, 0, 0, 0, size, 0)
-    top, n_nodes, n_own, n_listed = 1, 1, 0, 0
+    top, n_nodes, n_own, n_pooled = 1, 1, 0, 0
     while top:
         top -= 1
         slot, start, size, depth = _pop(part.stack, top)
-        rows = rows_at(part, depth & 1, start, size, n_outputs)
-        is_mixed = not is_pure(rows, n_outputs)
+        rows, is_mixed = rows_at(part, depth & 1, start, size, n_outputs)
         tree.n_rows[slot], tree.weights[slot] = size, rows.weight
 
         if is_mixed and size >= rules.min_samples_split and depth < rules.max_depth:
-            node = _enter_node(rules, work.entries, rows, slot, bag_weight, lightest)
+            node = _enter_node(rules, criterion, work.entries, rows, slot, bag_weight, lightest)
             split = find_split(table, work, node, features, slot * n_features, is_free)
             decrease = split.gain / (n_outputs * bag_weight)
             if split.feature >= 0 and max(decrease, 0) >= rules.min_impurity_decrease:
@@ -114,14 +118,14 @@ def grow_tree(
                 missing_right = (split.missing == SENT_RIGHT) | (
                     (split.missing == NONE_MISSING) & (2 * n_left <= size)
                 )
-                is_subset = bag.is_categorical[split.feature]
+                is_subset = bag.codes.firsts[split.feature] >= 0
                 if is_subset:
-                    missing_right = missing_goes_right(
-                        table, rows, split.feature, ranks, cut, n_left
+                    listed, n_listed, missing_right = list_levels(
+                        table, work, bag.codes, rows, split.feature, ranks, cut, 2 * n_left <= size
                     )
-                    out, below = skip(tree.listed_rows, min(n_listed, list_room)), n_listed
-                    n_listed += list_levels(work.levels, rows, ranks, cut, missing_right, out)
-                    above = n_listed
+                    free = skip(tree.pool, min(n_pooled, pool_room))
+                    tree.items[slot], n_taken = write_subset(listed, n_listed, free, n_pooled)
+                    n_pooled += n_taken
                 tree.children[slot], tree.features[slot] = n_nodes, split.feature
                 tree.below[slot], tree.above[slot] = below, above
                 tree.flags[slot] = MISSING_RIGHT * missing_right + IS_SUBSET * is_subset
@@ -138,10 +142,10 @@ def grow_tree(
             tree.own_impurities[place] = criterion.leaf_value(rows, value) / n_outputs
             tree.items[slot] = 2 * n_own + 1
             n_own += 1
-    return n_nodes, n_own, n_listed + longest_list
+    return n_nodes, n_own, n_pooled
 
 
-def allocate_sprout(rules: Rules, capacity: int, list_room: int, own_room: int = 0) -> Sprout:
+def allocate_sprout(rules: Rules, capacity: int, pool_room: int, own_room: int = 0) -> Sprout:
     """Room for a value in every leaf could be rows times classes, so a tree must ask for much."""
     n_leaves = min(capacity // rules.min_samples_leaf + 1, 2 ** min(rules.max_depth, 31))
     n_nodes, width = 2 * n_leaves, rules.criterion.n_outputs * rules.criterion.n_classes
@@ -153,7 +157,7 @@ def allocate_sprout(rules: Rules, capacity: int, list_room: int, own_room: int =
         thresholds=np.empty(n_nodes),
         below=np.empty(n_nodes, np.int64),
         above=np.empty(n_nodes, np.int64),
-        listed_rows=np.empty(list_room, np.int32),
+        pool=np.empty(pool_room, np.uint16),
         items=np.empty(n_nodes, np.int32),
         n_rows=np.empty(n_nodes, np.int32),
         weights=np.empty(n_nodes),

@@ -1,7 +1,6 @@
 """From a bag to a packed tree."""
 
 import numpy as np
-from scipy import sparse
 
 from skforest_ext.jit.compiler import kernel
 from skforest_ext.jit.lanes import where
@@ -10,14 +9,8 @@ from skforest_ext.trees.grower.buffers import allocate_buffers
 from skforest_ext.trees.grower.grow import Bag, Sprout, allocate_sprout, grow_tree
 from skforest_ext.trees.grower.ranks import RankTable
 from skforest_ext.trees.grower.rules import Rules
-from skforest_ext.trees.packed.forest import NO_POOL, NO_VALUES, PackedTree, Shape, narrowest
-from skforest_ext.trees.packed.nodes import (
-    IS_SUBSET,
-    Fields,
-    choose_layout,
-    encode_nodes,
-    encode_subsets,
-)
+from skforest_ext.trees.packed.forest import NO_VALUES, PackedTree, Shape, narrowest
+from skforest_ext.trees.packed.nodes import IS_SUBSET, Fields, choose_layout, encode_nodes
 
 
 @kernel
@@ -69,13 +62,8 @@ class Grower:
         rules: Rules,
         criterion: str,
         n_levels: int,
-        stand_ins: dict[int, np.ndarray],
     ) -> None:
-        """Row `i` of `table` has the ranks of `X[sources[i]]`.
-
-        In the columns of `stand_ins`, each level goes where the level that stands in for it goes.
-        """
-        self._stand_ins = stand_ins
+        """Row `i` of `table` has the ranks of `X[sources[i]]`."""
         self._X, self._sources, self._table = read_only(X), read_only(sources), table.frozen()
         self._shape, self._rules, self._criterion = shape, rules, criterion
         self._work = allocate_buffers(rules.criterion, len(sources), shape.n_features, n_levels)
@@ -86,12 +74,13 @@ class Grower:
         self._no_inner = np.empty((0, shape.width + 1))
 
     def grow(self, bag: Bag, shared: np.ndarray) -> PackedTree:
-        n_nodes, n_own, n_listed = grow_tree(
+        n_nodes, n_own, n_pooled = grow_tree(
             self._table, self._rules, bag, self._work, self._sprout
         )
-        list_room, own_room = len(self._sprout.listed_rows), len(self._sprout.own_values)
-        if n_listed > list_room or n_own > own_room:
-            rooms = max(list_room, 2 * n_listed), max(own_room, 2 * n_own)
+        pool_room, own_room = len(self._sprout.pool), len(self._sprout.own_values)
+        pool_needed = n_pooled + len(self._work.levels.listed)
+        if pool_needed > pool_room or n_own > own_room:
+            rooms = max(pool_room, 2 * pool_needed), max(own_room, 2 * n_own)
             self._sprout = allocate_sprout(self._rules, len(self._sources), *rooms)
             return self.grow(bag, shared)
 
@@ -100,13 +89,12 @@ class Grower:
         place_thresholds(
             self._X, self._sources, tree.features, tree.below, tree.above, numeric, tree.thresholds
         )
-        pool = self._encode_subsets(n_nodes) if len(numeric) < n_leaves - 1 else NO_POOL
         fields = Fields(tree.children, tree.features, tree.flags, tree.thresholds, tree.items)
         layout = choose_layout(self._shape.n_features, n_nodes, self._shape.needs_float64)
         return PackedTree(
             nodes=encode_nodes(fields, n_nodes, layout),
             layout=layout,
-            pool=pool,
+            pool=tree.pool[:n_pooled].copy(),
             shared=shared if n_own < n_leaves else NO_VALUES,
             own_values=tree.own_values[:n_own].copy(),
             own_impurities=tree.own_impurities[:n_own].copy(),
@@ -115,24 +103,3 @@ class Grower:
             inner=self._no_inner,
             criterion=self._criterion,
         )
-
-    def _encode_subsets(self, n_nodes: int) -> np.ndarray:
-        tree = self._sprout
-        slots = np.flatnonzero(tree.flags[:n_nodes] & IS_SUBSET)
-        slots = slots[np.argsort(tree.below[slots])]
-        sizes = tree.above[slots] - tree.below[slots]
-        rows = self._sources[tree.listed_rows[: sizes.sum()]]
-        owners = np.repeat(np.arange(len(slots)), sizes)
-        features = tree.features[slots][owners]
-        levels = self._X[rows, features].astype(np.int64)
-        pairs = [(owners, levels)]
-        for column, stand_ins in self._stand_ins.items():
-            listed, absent = features == column, stand_ins != np.arange(len(stand_ins))
-            follows = sparse.csr_array(
-                (absent, (stand_ins, np.arange(len(absent)))), (len(absent),) * 2
-            )
-            places, followers = follows[levels[listed]].nonzero()
-            pairs.append((owners[listed][places], followers))
-        owners, levels = np.hstack(pairs)
-        tree.items[slots], pool = encode_subsets(levels, owners, len(slots))
-        return pool

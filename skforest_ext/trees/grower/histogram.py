@@ -38,7 +38,7 @@ from skforest_ext.trees.criteria.limits import gain_bound, split_gain
 from skforest_ext.trees.grower.buffers import BLOCK_ROWS, MAX_CELLS, SMALL_NODE, Buffers
 from skforest_ext.trees.grower.sorting import LOW_HALF, sort_words
 
-_CELLS_PER_ROOT = 7.0
+_CELLS_PER_ROOT = 5.0
 
 
 class Cut(NamedTuple):
@@ -53,8 +53,8 @@ def _shifts_to_fit(work: Buffers, node: Node, spans: Lanes) -> Lanes:
 
     Scoring costs in proportion to cells, and opening to rows per cell, hence the root.
     """
-    n_cells = int64(_CELLS_PER_ROOT * np.sqrt(node.rows.size))
-    n_cells = min(n_cells, MAX_CELLS, work.histogram.room // node.n_channels - 1)
+    n_cells = min(int64(_CELLS_PER_ROOT * np.sqrt(node.rows.size)), MAX_CELLS)
+    n_cells = min(n_cells, int64(work.histogram.room / node.n_channels) - 1)
     shifts = filled_like(spans, 0)
     for step in (16, 8, 4, 2, 1):
         shifts = where(spans >> (shifts + (step - 1)) >= n_cells, shifts + step, shifts)
@@ -62,41 +62,49 @@ def _shifts_to_fit(work: Buffers, node: Node, spans: Lanes) -> Lanes:
 
 
 @inline
-def _count_lower_ranks(ranks: Pointer, size: int, cells: Pointer) -> Lanes:
+def _place_of(node: Node, cells: Lanes) -> Lanes:
+    return (cells + 1) * (node.n_channels * LANES) + lane_numbers()
+
+
+@inline
+def _count_lower_ranks(node: Node, ranks: Pointer, size: int, cells: Pointer) -> Lanes:
     """Give each row the number of lower ranks as its cell; return the last cell."""
     last = filled_like(ranks[0], 0)
     for i in range(size):
         rank, n_lower = ranks[i], filled_like(last, 0)
         for other in range(size):
             n_lower -= where(ranks[other] < rank, -1, 0)
-        cells[i] = n_lower
+        cells[i] = _place_of(node, n_lower)
         last = maximum(last, n_lower)
     return last
 
 
 @inline
 def _add_rows(work: Buffers, node: Node, first: int, n_rows: int, n_lanes: int) -> None:
-    """Add rows to the histogram, given their cells in `work.histogram.cells`."""
-    cells = as_lanes(work.histogram.cells)
-    for i in range(n_rows):
-        cells[i] = (cells[i] + 1) * (node.n_channels * LANES) + lane_numbers()
-    for entry in range(node.n_entries):
-        channels = skip(work.entries.channels, entry * node.rows.stride + first)
-        amounts = skip(work.entries.amounts, entry * node.rows.stride + first)
-        for i in range(n_rows):
-            sums = skip(work.histogram.sums, channels[i] * LANES)
-            add_at(sums, skip(work.histogram.cells, i * LANES), amounts[i], n_lanes)
+    """Add rows to the histogram, given where in it their cells are."""
+    sums, stride = work.histogram.sums, node.rows.stride
+    channels, amounts = skip(work.entries.channels, first), skip(work.entries.amounts, first)
+    for pair in range(node.n_entries >> 1):
+        at = 2 * pair * stride
+        for i in range(at, at + n_rows):
+            both = skip(sums, channels[i] * LANES), skip(sums, channels[i + stride] * LANES)
+            cells = skip(work.histogram.cells, (i - at) * LANES)
+            add_at(both, cells, (amounts[i], amounts[i + stride]), n_lanes)
+    last = (node.n_entries - 1) * stride
+    for i in range(n_rows * (node.n_entries & 1)):
+        own, cells = skip(sums, channels[last + i] * LANES), skip(work.histogram.cells, i * LANES)
+        add_at((own,), cells, (amounts[last + i],), n_lanes)
+    for i in range(n_rows * (node.n_channels - node.n_target_channels)):
+        counts = skip(sums, node.n_target_channels * LANES)
+        add_at((counts,), skip(work.histogram.cells, i * LANES), (1.0,), n_lanes)
 
 
 @inline
 def _best_edges(work: Buffers, node: Node, n_cells: int, last_cells: Lanes) -> tuple[Lanes, Lanes]:
     """Turn the histogram into running sums. Per lane: the best gain, and the cell it follows."""
     sums, width = as_lanes(work.histogram.sums), node.n_channels
-    for channel in range(width):
-        running = sums[channel]
-        for cell in range(1, n_cells + 1):
-            running += sums[cell * width + channel]
-            sums[cell * width + channel] = running
+    for i in range(2 * width, (n_cells + 1) * width):
+        sums[i] += sums[i - width]
     total = skip(sums, n_cells * width)
     best_gains, best_cells = filled_like(sums[0], NO_GAIN), filled_like(sums[0], 0.0)
     for cell in range(n_cells - 1):
@@ -146,6 +154,8 @@ def _search_open_cells(
         for entry in range(node.n_entries):
             at = entry * node.rows.stride + i
             work.histogram.left[work.entries.channels[at]] += work.entries.amounts[at]
+        for channel in range(node.n_target_channels, node.n_channels):
+            work.histogram.left[channel] += 1.0
         if next_rank != rank:
             gain = split_gain(node, work.histogram.left, work.histogram.total)
             merit = (gain - idle) * work.batch.credits[lane]
@@ -169,7 +179,7 @@ def best_cut(
     by_order = is_small and lane_bits(spans >= node.rows.size) != 0
     shifts = filled_like(spans, 0) if is_small else _shifts_to_fit(work, node, spans)
     last_cells = (
-        _count_lower_ranks(rank_lanes, node.rows.size, cells) if by_order else spans >> shifts
+        _count_lower_ranks(node, rank_lanes, node.rows.size, cells) if by_order else spans >> shifts
     )
     n_cells = node.rows.size if by_order else largest_lane(last_cells) + 1
 
@@ -180,7 +190,7 @@ def best_cut(
         n_rows = min(BLOCK_ROWS, node.rows.size - first)
         if not by_order:
             for i in range(n_rows):
-                cells[i] = (rank_lanes[first + i] - lowest) >> shifts
+                cells[i] = _place_of(node, (rank_lanes[first + i] - lowest) >> shifts)
         _add_rows(work, node, first, n_rows, n_lanes)
 
     gains, edges = _best_edges(work, node, n_cells, last_cells)

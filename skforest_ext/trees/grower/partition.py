@@ -24,29 +24,28 @@ def load_bag(
         row = part.numbers[i]
         part.weights[i] = weights[row]
         total, lightest = total + weights[row], min(lightest, weights[row])
-        for first in range(0, n_outputs * part.capacity, part.capacity):
-            part.targets[first + i] = targets[first + row]
+        for output in range(n_outputs):
+            part.targets[output * part.capacity + i] = targets[output * part.capacity + row]
     return size, total, lightest
 
 
 @inline
-def rows_at(part: Partition, copy: int, start: int, size: int, n_outputs: int) -> Rows:
-    at, weight = copy * part.capacity + start, 0.0
-    for i in range(at, at + size):
-        weight += part.weights[i]
-    targets = skip(part.targets, copy * part.capacity * n_outputs + start)
+def rows_at(part: Partition, copy: int, start: int, size: int, n_outputs: int) -> tuple[Rows, bool]:
+    """The rows, and whether their targets differ."""
+    at, targets = (
+        copy * part.capacity + start,
+        skip(part.targets, copy * part.capacity * n_outputs + start),
+    )
     numbers, weights = skip(part.numbers, at), skip(part.weights, at)
-    return Rows(start, size, numbers, weights, targets, part.capacity, weight)
-
-
-@inline
-def is_pure(rows: Rows, n_outputs: int) -> bool:
-    are_equal = True
-    for output in range(n_outputs):
-        values = skip(rows.targets, output * rows.stride)
-        for i in range(1, rows.size):
-            are_equal &= values[i] == values[0]
-    return are_equal
+    weight, excess, spread = weights[0], 0.0, 0.0
+    for i in range(1, size):
+        gap = targets[i] - targets[0]
+        weight, excess, spread = weight + weights[i], excess + weights[i] * gap, spread + abs(gap)
+    for output in range(1, n_outputs):
+        values = skip(targets, output * part.capacity)
+        for i in range(1, size):
+            spread += abs(values[i] - values[0])
+    return Rows(start, size, numbers, weights, targets, part.capacity, weight, excess), spread > 0
 
 
 @inline
@@ -63,16 +62,14 @@ def divide(
     # highest, and those just right of it the lowest.
     cut, below, above = rank + 1 << 32, uint64(0), uint64(2**64 - 1)
     front, back = 0, rows.size - 1
+    targets = skip(part.targets, to_copy * n_outputs * rows.stride + rows.start)
     for i in range(rows.size):
-        row, weight = rows.numbers[i], rows.weights[i]
+        row, weight, target = rows.numbers[i], rows.weights[i], rows.targets[i]
         word = (int64(ranks[i * LANES]) << 32) + row - cut
         place = where(word < 0, front, back)
         front, back = front - (word >> 63), back - 1 - (word >> 63)
-        part.destinations[i], numbers[place], weights[place] = place, row, weight
+        numbers[place], weights[place], targets[place] = row, weight, target
         below, above = max(below, uint64(word)), min(above, uint64(word))
-    for output in range(n_outputs):
-        values = skip(rows.targets, output * rows.stride)
-        moved = skip(part.targets, (to_copy * n_outputs + output) * rows.stride + rows.start)
-        for i in range(rows.size):
-            moved[part.destinations[i]] = values[i]
+        for output in range(1, n_outputs):
+            targets[output * rows.stride + place] = rows.targets[output * rows.stride + i]
     return front, int64(below) & LOW_HALF, int64(above) & LOW_HALF

@@ -9,7 +9,7 @@ import numpy as np
 from numba import int64
 
 from skforest_ext.jit.compiler import inline, kernel
-from skforest_ext.jit.pointers import AHEAD, Pointer, pointer, prefetch, read_only, skip
+from skforest_ext.jit.pointers import AHEAD, Pointer, load_word, pointer, prefetch, read_only, skip
 from skforest_ext.parallel import count_threads, even_spans, map_in_threads
 
 _COLUMNS_PER_TASK, _ROWS_PER_TILE = 8, 128
@@ -146,11 +146,9 @@ def rank_columns(X: np.ndarray, n_jobs: int | None = None) -> Ranks:
 
 
 @inline
-def is_missing(table: RankTable, row: int, feature: int) -> bool:
-    bits = 0
-    for byte in range(table.offsets[feature], table.offsets[feature + 1]):
-        bits |= table.packed[row * table.row_bytes + byte]
-    return bits == 0
+def rank_at(table: RankTable, row: int, feature: int) -> int:
+    line = skip(table.packed, row * table.row_bytes)
+    return int64(load_word(skip(line, table.offsets[feature])) & table.masks[feature])
 
 
 @kernel

@@ -15,6 +15,9 @@ class Rules(NamedTuple):
     """How a tree is grown. Sizes are absolute, not fractions."""
 
     criterion: GrownCriterion
+    # Its length is part of the type, so the usual cases get loops of known length: it is 1 for
+    # one output, and 2 if that has two classes.
+    simplicity: tuple[int, ...]
     max_features: int
     max_depth: int
     min_samples_split: int
@@ -51,6 +54,7 @@ def growing_rules(tree: Any, shape: Shape, n_rows: int, n_features: int) -> Rule
     max_depth = min(tree.max_depth or _NO_LIMIT, (tree.max_leaf_nodes or _NO_LIMIT) - 1)
     return Rules(
         criterion=criterion_named(tree.criterion, shape.n_outputs, shape.n_classes),
+        simplicity=(0,) * (shape.n_outputs == 1) * (1 + (shape.n_classes == 2)),
         max_features=min(features_per_split(tree.max_features, n_features), n_features),
         max_depth=int(max_depth),
         min_samples_split=max(rows(tree.min_samples_split), 2 * rows(tree.min_samples_leaf)),

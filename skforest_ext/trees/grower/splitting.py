@@ -27,7 +27,7 @@ from skforest_ext.trees.grower.ranks import RankTable
 from skforest_ext.trees.grower.subsets import order_levels
 
 NONE_MISSING, SENT_LEFT, SENT_RIGHT = range(3)
-_CACHE_LINE = 64
+_CACHE_LINE, _CACHED_BYTES = 64, 2**18
 _LEAST_CREDIT = 1e-6  # such a feature still splits a node in which nothing else varies
 
 
@@ -36,7 +36,7 @@ class Features(NamedTuple):
 
     n_listed: int
     per_split: int
-    is_categorical: Pointer
+    is_unordered: Pointer  # two levels need no ordering
     seed: int
 
 
@@ -69,11 +69,12 @@ def _load_ranks(table: RankTable, work: Buffers, node: Node, ranks: Pointer, n_l
     masks = where(in_use, as_lanes(work.batch.masks)[0], 0)
     missing_ranks = where(in_use, as_lanes(work.batch.missing_ranks)[0], 0)
     lowest, highest = filled_like(masks, 2**31 - 1), filled_like(masks, 0)
+    n_ahead = node.rows.size - AHEAD if table.row_bytes * node.rows.stride > _CACHED_BYTES else 0
     for i in range(node.rows.size):
-        if i + AHEAD < node.rows.size:
+        if i < n_ahead:
             _prefetch_ranks(table, work, node.rows.numbers[i + AHEAD])
         row = skip(table.packed, node.rows.numbers[i] * table.row_bytes)
-        own = gather(row, work.batch.offsets) & masks
+        own = gather(row, work.batch.offsets, n_lanes) & masks
         own = where(own == 0, missing_ranks, own)
         as_lanes(ranks)[i] = own
         lowest, highest = minimum(lowest, own), maximum(highest, own)
@@ -105,19 +106,19 @@ def _varied_lanes(work: Buffers, node: Node, n_lanes: int) -> int:
 
 @inline
 def _order_categorical_lanes(
-    work: Buffers, node: Node, features: Features, ranks: Pointer, lanes: int
-) -> int:
-    """Returns the lanes whose levels differ by no more than chance."""
+    work: Buffers, node: Node, features: Features, ranks: Pointer, lanes: int, spread: float
+) -> tuple[int, float]:
+    """Returns the lanes whose levels differ by no more than chance, and `spread` for next time."""
     idle_lanes = 0
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
-        if features.is_categorical[work.batch.features[lane]]:
-            n_levels, credit = order_levels(work, node, skip(ranks, lane))
+        if features.is_unordered[work.batch.features[lane]]:
+            n_levels, credit, spread = order_levels(work, node, skip(ranks, lane), spread)
             work.batch.lowest[lane], work.batch.highest[lane] = 1, n_levels
             work.batch.credits[lane] = max(credit, _LEAST_CREDIT)
             idle_lanes |= (credit < _LEAST_CREDIT) << lane
-    return idle_lanes
+    return idle_lanes, spread
 
 
 @inline
@@ -132,7 +133,7 @@ def find_split(
     """
     best = Split(NO_GAIN, NO_GAIN, -1, 0, 0, NONE_MISSING)
     n_drawn = spare_at = with_missing = 0
-    any_varied = False
+    any_varied, spread = False, -1.0
     while with_missing or n_drawn < (features.per_split if any_varied else features.n_listed):
         n_lanes, is_retry, past_quota = 0, with_missing != 0, n_drawn >= features.per_split
         while with_missing:
@@ -156,9 +157,9 @@ def find_split(
         lanes = _varied_lanes(work, node, n_lanes)
         if lanes == 0:
             continue
-        idle = (
-            _order_categorical_lanes(work, node, features, ranks, lanes) if work.has_levels else 0
-        )
+        idle = 0
+        if work.has_levels and node.rows.size > 2:
+            idle, spread = _order_categorical_lanes(work, node, features, ranks, lanes, spread)
         varied = lanes & ~idle
         any_varied |= varied != 0
         if past_quota and varied and not is_retry:

@@ -14,159 +14,193 @@ What counts is 1 - 1 / F, for the F ratio of the share found to that one plus a 
 on rows whose level has been seen before: as many as now share theirs with another row.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import int64
 
 from skforest_ext.jit.compiler import inline
-from skforest_ext.jit.lanes import LANES
+from skforest_ext.jit.lanes import LANES, maximum, minimum, where
 from skforest_ext.jit.pointers import Pointer, skip
 from skforest_ext.trees.criteria.base import Node, Rows
 from skforest_ext.trees.grower.buffers import Buffers, LevelOrder
-from skforest_ext.trees.grower.ranks import RankTable, is_missing
+from skforest_ext.trees.grower.ranks import RankTable, rank_at
 from skforest_ext.trees.grower.sorting import LOW_HALF, sort_words
 
-_POWER_STEPS = 4
+_POWER_STEPS = 3
 _MARGIN = 1.5  # standard deviations by which levels must beat chance
 _TOP_RANK = 2**31 - 1
+_FEW_LEVELS = 24
 
 
 @inline
-def _score_levels(work: Buffers, node: Node, ranks: Pointer, n_levels: int) -> None:
-    """Each level's mean target along the direction, less the node's."""
-    for i in range(n_levels):
-        work.levels.scores[work.levels.present[i]] = 0.0
-    total = 0.0
-    for entry in range(node.n_entries):
-        channels = skip(work.entries.channels, entry * node.rows.stride)
-        amounts = skip(work.entries.amounts, entry * node.rows.stride)
-        for i in range(node.rows.size):
-            score = amounts[i] * work.levels.direction[channels[i]]
-            work.levels.scores[ranks[i * LANES]] += score
-            total += score
-    for i in range(n_levels):
-        level = work.levels.present[i]
-        work.levels.scores[level] /= work.levels.weights[level]
-        work.levels.scores[level] -= total / node.rows.weight
+def _score_rows(work: Buffers, node: Node) -> float:
+    """Each row's weighted target along the direction, centred. Returns their sum of squares."""
+    rows, scores, total, squares = node.rows, work.levels.row_scores, 0.0, 0.0
+    for i in range(rows.size):
+        score = 0.0
+        for entry in range(node.n_entries):
+            at = entry * rows.stride + i
+            score += work.entries.amounts[at] * work.levels.direction[work.entries.channels[at]]
+        scores[i], total = score, total + score
+    mean = total / rows.weight
+    for i in range(rows.size):
+        scores[i] -= mean * rows.weights[i]
+        squares += scores[i] / rows.weights[i] * scores[i]
+    return squares
+
+
+@inline
+def _sum_levels(levels: LevelOrder, rows: Rows, ranks: Pointer) -> int:
+    """List the levels with their sums of weights, squared weights and scores, and count them."""
+    n_levels = 0
+    for i in range(rows.size):
+        level, weight, score = ranks[i * LANES], rows.weights[i], levels.row_scores[i]
+        sums = skip(levels.sums, 4 * level)
+        levels.present[n_levels] = level
+        n_levels += sums[0] == 0
+        sums[0], sums[1], sums[2] = sums[0] + weight, sums[1] + weight * weight, sums[2] + score
+    return n_levels
 
 
 @inline
 def _turn_direction(work: Buffers, node: Node, ranks: Pointer) -> None:
     """Point the direction where the rows of high-scoring levels lie."""
-    direction = work.levels.direction
+    direction, rows = work.levels.direction, node.rows
     for channel in range(node.n_channels):
         direction[channel] = 0.0
-    for entry in range(node.n_entries):
-        channels = skip(work.entries.channels, entry * node.rows.stride)
-        amounts = skip(work.entries.amounts, entry * node.rows.stride)
-        for i in range(node.rows.size):
-            direction[channels[i]] += (
-                amounts[i] * work.levels.scores[ranks[i * LANES]] / node.rows.weight
-            )
-    for channel in range(node.n_target_channels, node.n_channels):
-        direction[channel] = 0.0
+    for i in range(rows.size):
+        sums = skip(work.levels.sums, 4 * ranks[i * LANES])
+        score = sums[2] / (sums[0] * rows.weight)
+        for entry in range(node.n_entries):
+            at = entry * rows.stride + i
+            direction[work.entries.channels[at]] += work.entries.amounts[at] * score
     node.criterion.tidy_direction(node, direction)
 
 
 @inline
-def _sort_levels(work: Buffers, node: Node, ranks: Pointer, n_levels: int) -> Pointer:
-    """Those in `work.levels.present`, by score. Each is in the low half of a word."""
-    for channel in range(node.n_channels):
-        work.levels.direction[channel] = 0.0
-    node.criterion.start_direction(node, work.levels.direction)
-    for step in range(1 if node.criterion.count_directions(node) == 1 else _POWER_STEPS):
-        if step:
-            _turn_direction(work, node, ranks)
-        _score_levels(work, node, ranks, n_levels)
-
-    lowest, highest = np.inf, -np.inf
+def _credit(levels: LevelOrder, node: Node, n_levels: int, spread: float) -> float:
+    """Score the levels and clear their sums. Returns the share of their gain that counts."""
+    rows, n_single, between, chance, squared_weights = node.rows, 0, 0.0, 0.0, 0.0
     for i in range(n_levels):
-        lowest = min(lowest, work.levels.scores[work.levels.present[i]])
-        highest = max(highest, work.levels.scores[work.levels.present[i]])
-    for i in range(n_levels):
-        level = work.levels.present[i]
-        share = (
-            (work.levels.scores[level] - lowest) / (highest - lowest) if highest > lowest else 0.0
-        )
-        work.levels.present[i] = int64(share * _TOP_RANK) << 32 | level
-    return sort_words(work.levels.present, n_levels, _TOP_RANK, work.sorting)
-
-
-@inline
-def _credit(work: Buffers, node: Node, ordered: Pointer, n_levels: int) -> float:
-    """The share of the differences between the scored levels that is not owed to chance."""
-    rows, levels = node.rows, work.levels
-    n_single = between = chance = squared_weights = total = squares = 0.0
-    for place in range(n_levels):
-        level = ordered[place] & LOW_HALF
-        between += levels.weights[level] * levels.scores[level] ** 2
-        chance += levels.squared_weights[level] / levels.weights[level]
-        squared_weights += levels.squared_weights[level]
-        n_single += levels.squared_weights[level] == levels.weights[level] * levels.weights[level]
-    for i in range(rows.size):
-        score = 0.0
-        for at in range(i, node.n_entries * rows.stride, rows.stride):
-            score += work.entries.amounts[at] * levels.direction[work.entries.channels[at]]
-        total, squares = total + score, squares + score / rows.weights[i] * score
-    squares -= total / rows.weight * total
-    own = squared_weights / rows.weight
-    freedom, n_others = n_levels - 1, node.criterion.count_directions(node) - 1
-    # The direction was chosen too, and a largest eigenvalue is larger than an average one.
-    owed = (chance - own) / (rows.weight - own) * (1 + np.sqrt(n_others / freedom)) ** 2
-    owed *= (freedom - 1) / freedom  # two levels leave no choice of subset
+        sums = skip(levels.sums, 4 * levels.present[i])
+        levels.scores[i] = sums[2] / sums[0]
+        between, chance = between + levels.scores[i] * sums[2], chance + sums[1] / sums[0]
+        n_single, squared_weights = n_single + (sums[1] == sums[0] ** 2), squared_weights + sums[1]
+        sums[0] = sums[1] = sums[2] = 0.0
+    own, freedom = squared_weights / rows.weight, n_levels - 1
+    owed = (chance - own) * (freedom - 1) / ((rows.weight - own) * freedom)  # two leave no choice
+    n_others = node.criterion.count_directions(node) - 1
+    if n_others:  # the direction was chosen too, and a largest eigenvalue is above the average
+        owed *= (1 + np.sqrt(n_others / freedom)) ** 2
     owed += _MARGIN * owed * np.sqrt(2 * max(1 - owed, 0) / freedom)
-    credit = (1 - owed * squares / between) / (1 - owed) * (1 - n_single / rows.size)
-    return min(credit, 1.0) if owed < 1 and credit > 0 else 0.0
+    credit = (between - owed * spread) * (rows.size - n_single) / (between * (1 - owed) * rows.size)
+    return where(n_levels == 2, 1.0, where((owed < 1) & (credit > 0), min(credit, 1.0), 0.0))
 
 
 @inline
-def order_levels(work: Buffers, node: Node, ranks: Pointer) -> tuple[int, float]:
+def _place_levels(work: Buffers, n_levels: int) -> None:
+    """Number the scored levels from 1, by score. A few are counted off, without a branch."""
+    levels, lowest, highest = work.levels, np.inf, -np.inf
+    for i in range(n_levels):
+        lowest, highest = minimum(lowest, levels.scores[i]), maximum(highest, levels.scores[i])
+    scale, words = _TOP_RANK / (highest - lowest), levels.present
+    for i in range(n_levels):
+        rank = (levels.scores[i] - lowest) * scale
+        words[i] |= int64(where((rank > 0) & (rank < 2**31), rank, 0.0)) << 32
+    if n_levels > _FEW_LEVELS:
+        words = sort_words(words, n_levels, _TOP_RANK, work.sorting)
+    for i in range(n_levels):
+        place = i if n_levels > _FEW_LEVELS else 0
+        for other in range(0 if n_levels > _FEW_LEVELS else n_levels):
+            place += words[other] < words[i]
+        levels.places[words[i] & LOW_HALF] = place + 1
+
+
+@inline
+def order_levels(
+    work: Buffers, node: Node, ranks: Pointer, spread: float
+) -> tuple[int, float, float]:
     """Replace the levels in one lane's `ranks` by their places from 1.
 
-    Returns their number, and the share of the gain of a split by them that counts.
+    Returns their number, the share of the gain of a split by them that counts, and the `spread`
+    of the rows' scores if they serve the node's next feature too. It is negative if they do not.
     """
-    rows, levels, n_levels = node.rows, work.levels, 0
-    for i in range(rows.size):
-        level = ranks[i * LANES]
-        levels.present[n_levels] = level
-        n_levels += levels.weights[level] == 0
-        levels.weights[level] += rows.weights[i]
-        levels.squared_weights[level] += rows.weights[i] * rows.weights[i]
-    ordered, credit = levels.present, 1.0
-    if n_levels > 2:
-        ordered = _sort_levels(work, node, ranks, n_levels)
-        credit = _credit(work, node, ordered, n_levels)
-    for place in range(n_levels):
-        level = ordered[place] & LOW_HALF
-        levels.places[level] = place + 1
-        levels.weights[level] = levels.squared_weights[level] = 0.0
-    for i in range(rows.size):
+    levels, has_one_direction = work.levels, node.criterion.count_directions(node) == 1
+    if spread < 0:
+        levels.direction[0] = 0.0
+        node.criterion.start_direction(node, levels.direction)
+    n_levels, n_steps = 0, 1 if has_one_direction else _POWER_STEPS
+    while n_steps:
+        if spread < 0:
+            spread = _score_rows(work, node)
+        n_levels = _sum_levels(levels, node.rows, ranks)
+        n_steps = n_steps - 1 if n_levels > 2 else 0
+        if n_steps:
+            _turn_direction(work, node, ranks)
+            spread = -1.0
+            for i in range(n_levels):
+                sums = skip(levels.sums, 4 * levels.present[i])
+                sums[0] = sums[1] = sums[2] = 0.0
+    credit = _credit(levels, node, n_levels, spread)
+    _place_levels(work, n_levels)
+    for i in range(node.rows.size):
         ranks[i * LANES] = levels.places[ranks[i * LANES]]
-    return n_levels, credit
+    return n_levels, credit, spread if has_one_direction else -1.0
 
 
-@inline
-def missing_goes_right(
-    table: RankTable, rows: Rows, feature: int, places: Pointer, cut: int, n_left: int
-) -> bool:
-    """Unseen levels go with the missing ones or, if there are none, to the larger side."""
-    goes_right = 2 * n_left <= rows.size
-    for i in range(rows.size):
-        if is_missing(table, rows.numbers[i], feature):
-            goes_right = places[i * LANES] > cut
-    return goes_right
+class LevelCodes(NamedTuple):
+    """The codes that go where a rank goes: its own, and those of the levels that follow it."""
+
+    firsts: np.ndarray  # by feature: its rank 0 in `starts`; -1 if it does not split by subset
+    starts: np.ndarray
+    codes: np.ndarray
+
+
+def tabulate_codes(X: np.ndarray, subsets: dict[int, list[int] | None]) -> LevelCodes:
+    """X has the rows that were ranked. In an ordered column, a level without rows follows the
+    nearest that has some, and `subsets` has the order of its codes.
+    """
+    firsts, sizes, codes = np.full(X.shape[1], -1), [0], []
+    for column, order in subsets.items():
+        seen = np.unique(X[:, column][~np.isnan(X[:, column])]).astype(np.int64)
+        own, ranks = seen, np.arange(len(seen))
+        if order and len(seen):
+            own, places = np.array(order), np.flatnonzero(np.isin(order, seen))
+            nearest = places[np.searchsorted((places[1:] + places[:-1]) / 2, np.arange(len(own)))]
+            ranks = np.searchsorted(seen, own[nearest])
+        firsts[column] = len(sizes) - 1
+        sizes += [0, *np.bincount(ranks).tolist()]
+        codes += own[np.argsort(ranks)].tolist()
+    return LevelCodes(firsts, np.cumsum(sizes), np.array(codes, np.int64))
 
 
 @inline
 def list_levels(
-    levels: LevelOrder, rows: Rows, places: Pointer, cut: int, left: bool, out: Pointer
-) -> int:
-    """Write a row of each level that goes left, or else right, and count them."""
+    table: RankTable,
+    work: Buffers,
+    codes: LevelCodes,
+    rows: Rows,
+    feature: int,
+    ranks: Pointer,
+    cut: int,
+    larger_is_right: bool,
+) -> tuple[Pointer, int, bool]:
+    """The sorted codes that do not go where missing values go, their number, and if that is right.
+
+    Unseen levels go with the missing ones or, if there are none, to the larger side.
+    """
+    levels, n_levels, n_listed = work.levels, 0, 0
     for i in range(rows.size):
-        levels.is_listed[places[i * LANES]] = 0
-    n_listed = 0
-    for i in range(rows.size):
-        place = places[i * LANES]
-        out[n_listed] = rows.numbers[i]
-        n_listed += ((place > cut) != left) & (levels.is_listed[place] == 0)
-        levels.is_listed[place] = 1
-    return n_listed
+        level = rank_at(table, rows.numbers[i], feature)
+        levels.present[n_levels] = level
+        n_levels += levels.sides[level] == 0
+        levels.sides[level] = 1 + (ranks[i * LANES] > cut)
+    missing_side = levels.sides[0] if levels.sides[0] else 1 + larger_is_right
+    for i in range(n_levels):
+        start = skip(codes.starts, codes.firsts[feature] + levels.present[i])
+        for at in range(start[0], start[1]):
+            levels.listed[n_listed] = codes.codes[at] << 32
+            n_listed += levels.sides[levels.present[i]] != missing_side
+        levels.sides[levels.present[i]] = 0
+    return sort_words(levels.listed, n_listed, 2**16, work.sorting), n_listed, missing_side == 2

@@ -107,8 +107,8 @@ class Shrunk(NamedTuple):
 
 def narrowest(counts: np.ndarray) -> np.ndarray:
     """Non-negative numbers in the smallest type that holds them exactly."""
-    whole = counts.astype(np.min_scalar_type(int(min(counts.max(initial=0), 2**32 - 1))))
-    return whole if counts.dtype.kind != "f" or np.array_equal(whole, counts) else counts.copy()
+    whole = counts.astype(np.min_scalar_type(int(min(counts.max(), 2**32 - 1))))
+    return whole if counts.dtype.kind != "f" or (whole == counts).all() else counts.copy()
 
 
 def moments_about(

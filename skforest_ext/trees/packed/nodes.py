@@ -123,21 +123,39 @@ def convert_nodes(nodes: np.ndarray, layout: Layout, wider: Layout) -> np.ndarra
     return encode_nodes(fields, len(nodes), wider)
 
 
-def encode_subsets(
-    levels: np.ndarray, owners: np.ndarray, n_splits: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The items and the pool for subset splits, of which `owners[i]` lists `levels[i]`."""
-    sizes = np.bincount(owners, minlength=n_splits)
-    is_pooled = np.bincount(owners, levels >= INLINE_LEVELS, len(sizes)) > 0
-    masks = np.bincount(owners, 2.0 ** np.minimum(levels, INLINE_LEVELS), len(sizes))
-    lengths = (sizes + 1) * is_pooled
-    # Sorting by owner, with a count marked -1 ahead of each list, lays out the pool.
-    in_pool = is_pooled[owners]
-    words = np.r_[owners[in_pool] << 32 | levels[in_pool] + 1, np.flatnonzero(is_pooled) << 32]
-    pool = ((np.sort(words) & (2**32 - 1)) - 1).astype(np.uint16)
-    starts = np.cumsum(lengths) - lengths
-    pool[starts[is_pooled]] = sizes[is_pooled]
-    return np.where(is_pooled, starts + POOLED, masks).astype(np.int32), pool
+@inline
+def write_subset(levels: Pointer, size: int, pool: Pointer, at: int) -> tuple[int, int]:
+    """The item for sorted levels, each in a word's high half, and how much of `pool` it took.
+
+    `pool` points at the place `at`.
+    """
+    bits, pool[0] = 0, size
+    for i in range(size):
+        pool[1 + i] = levels[i] >> 32
+        bits |= 1 << (levels[i] >> 32 & 63)
+    return (bits, 0) if pool[size] < INLINE_LEVELS else (POOLED + at, size + 1)
+
+
+@kernel
+def _write_subsets(
+    levels: np.ndarray, sizes: np.ndarray, items: np.ndarray, pool: np.ndarray
+) -> int:
+    n_read = n_pooled = 0
+    for i in range(sizes.size):
+        own, free = skip(pointer(levels), n_read), skip(pointer(pool), n_pooled)
+        items[i], taken = write_subset(own, sizes[i], free, n_pooled)
+        n_read, n_pooled = n_read + sizes[i], n_pooled + taken
+    return n_pooled
+
+
+def encode_subsets(lists: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The items and the pool for subset splits that list these levels."""
+    levels, sizes = (
+        np.concatenate([*map(np.sort, lists)]).astype(np.int64),
+        np.array([*map(len, lists)]),
+    )
+    items, pool = np.empty(len(lists), np.int32), np.empty(len(levels) + len(lists), np.uint16)
+    return items, pool[: _write_subsets(levels << 32, sizes, items, pool)]
 
 
 def decode_subset(item: int, pool: np.ndarray) -> np.ndarray:

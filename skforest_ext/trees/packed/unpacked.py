@@ -212,8 +212,7 @@ def pack_tree(tree: UnpackedTree, shape: Shape, shared: np.ndarray = NO_VALUES) 
     slots = np.flatnonzero(np.isin(order, list(tree.subsets)) & (children > 0))
     if len(slots):
         lists = [tree.subsets[node] for node in order[slots].tolist()]
-        owners = np.repeat(np.arange(len(lists)), [*map(len, lists)])
-        items[slots], pool = encode_subsets(np.concatenate(lists), owners, len(lists))
+        items[slots], pool = encode_subsets(lists)
         flags[slots] |= IS_SUBSET
 
     fields = Fields(
