@@ -28,7 +28,10 @@ def test_a_forest_is_bagging_of_trees_that_draw_features():
     X, y = linear_data()
     bagging = OOBBaggingRegressor(DecisionTreeRegressor(max_features=1), random_state=0).fit(X, y)
     assert_array_equal(
-        bagging.predict(X), DecorrelatedForestRegressor(random_state=0).fit(X, y).predict(X)
+        bagging.predict(X),
+        DecorrelatedForestRegressor(max_features=1, shrinkage=0, random_state=0)
+        .fit(X, y)
+        .predict(X),
     )
 
 

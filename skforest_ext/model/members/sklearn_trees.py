@@ -12,8 +12,8 @@ from skforest_ext.data.schema import Schema
 from skforest_ext.data.targets import Outputs
 from skforest_ext.trees.grower.rules import features_per_split
 from skforest_ext.trees.native import bridge
-from skforest_ext.trees.packed.forest import NO_VALUES, PackedForest, Shape, join_trees
-from skforest_ext.trees.packed.unpacked import UnpackedTree, pack_tree
+from skforest_ext.trees.packed.forest import NO_VALUES, PackedForest, PackedTree, Shape, join_trees
+from skforest_ext.trees.packed.unpacked import UnpackedTree, pack_tree, unpack_tree
 
 
 def check_sklearn_holds(schema: Schema) -> None:
@@ -74,11 +74,12 @@ def _labels_of(estimator: Any, outputs: Outputs) -> list[np.ndarray]:
     return labels
 
 
-def _has_pooled_values(tree: UnpackedTree) -> bool:
-    """A tree that was shrunk has not, so its split nodes must be kept."""
-    masses, is_split = tree.values * tree.weights[:, None], tree.left >= 0
-    pooled = masses.take(tree.left, 0, mode="clip") + masses.take(tree.right, 0, mode="clip")
-    return np.allclose(masses[is_split], pooled[is_split], 1e-9, 1e-12 * abs(masses).max())
+def _pack_faithfully(tree: UnpackedTree, shape: Shape, shared: np.ndarray) -> PackedTree:
+    """The impurities of a tree that was shrunk do not follow from its leaves, so they are kept."""
+    packed = pack_tree(tree, shape, shared)
+    if np.isclose(unpack_tree(packed, shape).impurities[0], tree.impurities[0], 1e-6, 0):
+        return packed
+    return pack_tree(tree._replace(pools_leaves=False), shape, shared)
 
 
 def pack_sklearn_trees(
@@ -107,13 +108,13 @@ def pack_sklearn_trees(
         tree = tree._replace(features=columns[np.maximum(tree.features, 0)])
         if outputs.classes:
             tree = tree.with_classes(_labels_of(estimator, outputs), outputs.classes)
-        trees.append(tree._replace(pools_leaves=tree.pools_leaves and _has_pooled_values(tree)))
+        trees.append(tree)
     shared = NO_VALUES
     if shape.width == 1 and not shape.n_classes:
         shared = np.unique(
             np.concatenate([t.values[(t.left < 0) & (t.impurities == 0), 0] for t in trees])
         )
-    return join_trees([pack_tree(tree, shape, shared) for tree in trees], shape)
+    return join_trees([_pack_faithfully(tree, shape, shared) for tree in trees], shape)
 
 
 def check_reads_alike(tree: Any, schema: Schema) -> None:
