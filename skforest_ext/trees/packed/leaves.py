@@ -4,7 +4,7 @@ import numpy as np
 
 from skforest_ext.jit.compiler import inline, keep_loops_plain, kernel
 from skforest_ext.jit.lanes import count_bits, where
-from skforest_ext.jit.pointers import Pointer, pointer, skip
+from skforest_ext.jit.pointers import Pointer, pointer, prefetch, skip
 from skforest_ext.trees.packed.nodes import Layout
 from skforest_ext.trees.packed.walk import N_STARTS, NODE, OWN, SHARED
 
@@ -21,14 +21,22 @@ def index_leaves(nodes: np.ndarray, layout: Layout) -> np.ndarray:
 
 @inline
 def _number_leaves(
-    index: Pointer, first: Pointer, start: Pointer, leaves: Pointer, n_rows: int
+    index: Pointer,
+    first: Pointer,
+    start: Pointer,
+    own: Pointer,
+    width: int,
+    leaves: Pointer,
+    n_rows: int,
 ) -> None:
     """Turn node numbers, counted from the tree `first`, into items: each leaf has its own value."""
+    first_node, first_leaf = first[NODE], start[OWN]
     for row in range(n_rows):
-        node = first[NODE] + leaves[row]
+        node = first_node + leaves[row]
         word = skip(index, 2 * (node >> 6))
         before = word[1] + count_bits(word[0] & (1 << (node & 63)) - 1)
-        leaves[row] = 2 * (before - start[OWN]) + 1
+        prefetch(skip(own, before * width))
+        leaves[row] = 2 * (before - first_leaf) + 1
 
 
 @inline
@@ -70,14 +78,24 @@ def add_leaf_values(
     for tree in range(n_trees):
         start, leaves = skip(pointer(starts), tree * N_STARTS), skip(pointer(items), tree * n_rows)
         if index.size:
-            _number_leaves(pointer(index), pointer(starts), start, leaves, n_rows)
+            _number_leaves(
+                pointer(index), pointer(starts), start, pointer(own), width, leaves, n_rows
+            )
+        own_values = skip(pointer(own), start[OWN] * width)
+        if index.size and width <= 2 and not hard:
+            for row in range(n_rows):
+                value, total = skip(own_values, (leaves[row] >> 1) * width), skip(sums, row * width)
+                total[0], total[width - 1] = (
+                    total[0] + value[0],
+                    total[width - 1] + value[width - 1],
+                )
+            continue
         if width == 1 and n_classes == 0:
             for row in range(n_rows):
                 sums[row] += _regression_values(
                     leaves[row], start, pointer(shared), pointer(own), 1
                 )[0]
             continue
-        own_values = skip(pointer(own), start[OWN] * width)
         for row in range(n_rows):
             at = leaves[row] >> 1
             if leaves[row] & 1 == 0:
@@ -106,7 +124,9 @@ def add_leaf_gaps(
     for tree in range(n_trees):
         start, leaves = skip(pointer(starts), tree * N_STARTS), skip(pointer(items), tree * n_rows)
         if index.size:
-            _number_leaves(pointer(index), pointer(starts), start, leaves, n_rows)
+            _number_leaves(
+                pointer(index), pointer(starts), start, pointer(own), width, leaves, n_rows
+            )
         for row in range(n_rows):
             values = _regression_values(leaves[row], start, pointer(shared), pointer(own), width)
             for cell in range(row * width, (row + 1) * width):
