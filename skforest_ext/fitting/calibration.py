@@ -41,13 +41,12 @@ def _fit_noise(
 
 
 def calibrate(settings: Settings, data: TrainingSet, tally: Tally) -> Calibration | None:
-    sources, row_units = data.bootstrap.sources, data.bootstrap.sampler.row_units
-    # Training rows are in the order of their hashes, so the first are a random sample.
-    rows = sources[tally.counts[sources] > 1][:MAX_CALIBRATION_ROWS]
-    if not len(rows):
+    bootstrap, sample = data.bootstrap, data.bootstrap.sample(MAX_CALIBRATION_ROWS)
+    sample = sample[tally.counts[bootstrap.sources[sample]] > 1]
+    if not len(sample):
         return None
-    weights = np.ones(len(row_units)) if data.score_weights is None else data.score_weights
-    weights = weights[rows] if data.is_grouped else np.bincount(row_units, weights)[row_units[rows]]
+    rows, weights = bootstrap.sources[sample], bootstrap.weights[sample]
+    units = sample if bootstrap.units is None else bootstrap.units[sample]
     residuals = data.targets.numbers[rows] - tally.means(rows)
     spreads = np.sqrt(tally.variances(rows))
     if not (np.isfinite(residuals).all() and np.isfinite(spreads).all()):
@@ -56,4 +55,4 @@ def calibrate(settings: Settings, data: TrainingSet, tally: Tally) -> Calibratio
     has_numbers = data.table is None and not sparse.issparse(data.matrix)  # new rows too
     if has_numbers and len(rows) >= _MIN_NOISE_ROWS:
         forest, noises = _fit_noise(data, rows, abs(residuals), weights, settings.root_seed + 1)
-    return Calibration.fit(residuals, spreads, noises, weights, row_units[rows], forest)
+    return Calibration.fit(residuals, spreads, noises, weights, units, forest)

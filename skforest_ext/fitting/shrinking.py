@@ -54,8 +54,10 @@ class Trial:
     def __init__(self, settings: Settings, data: TrainingSet, most_rows: int = 2**31) -> None:
         bootstrap, outputs = data.bootstrap, data.targets.outputs
         size = min(max(_TRIAL_VALUES // outputs.width, _LEAST_TRIAL_ROWS), most_rows)
-        # Training rows are in the order of their hashes, so the first are a random sample.
-        rows, self._weights = bootstrap.sources[:size], bootstrap.weights[:size]
+        sample = bootstrap.sample(size)
+        sources = bootstrap.sources[sample]
+        firsts = np.flatnonzero(np.diff(sources, prepend=-1))  # a row of counts comes many times
+        rows, self._weights = sources[firsts], np.add.reduceat(bootstrap.weights[sample], firsts)
         self._truths = outputs.ideal_values(data.targets.numbers[rows])
         if settings.balance_each_bag:
             factors = balancing_factors(data.targets.numbers[rows], self._weights)

@@ -14,9 +14,9 @@ from skforest_ext.data.tables import cast_matrix, check_size, check_table, colum
 from skforest_ext.data.targets import Targets, read_targets
 from skforest_ext.fitting.settings import Sampling, Settings
 from skforest_ext.magnitudes import check_magnitude, multiply_weights
-from skforest_ext.sampling.bootstrap import Bootstrap, plan_bootstrap
+from skforest_ext.sampling.bootstrap import Bootstrap, Population, plan_bootstrap
+from skforest_ext.sampling.chance import Content, DenseContent, SparseContent
 from skforest_ext.sampling.hashing import checksum, content_matrix, hash_rows, rank_targets
-from skforest_ext.sampling.repeated_rows import DenseContent, SparseContent
 from skforest_ext.sampling.weights import class_factors
 from skforest_ext.scoring import as_scorer, check_weighable
 from skforest_ext.trees.grower.ranks import Ranks, rank_columns
@@ -73,7 +73,7 @@ def prepare_training_set(
     kept = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
     keeps_all = len(kept) == n_rows
 
-    content: DenseContent | SparseContent
+    content: Content
     if sparse.issparse(matrix):
         matrix = cast_matrix(matrix, False)
         ranks = None
@@ -82,20 +82,14 @@ def prepare_training_set(
     else:
         matrix = cast_matrix(matrix, matrix.dtype != np.float32)
         ranks = rank_columns(matrix if keeps_all else matrix[kept], n_jobs)
-        coarsened, content = ranks.coarsened, DenseContent(ranks.columns)
+        coarsened, content = ranks.coarsened, DenseContent(ranks)
         matrix = cast_matrix(matrix, bool(coarsened.any()))
 
     target_ranks = rank_targets(targets, kept)
-    bootstrap = plan_bootstrap(
-        content,
-        target_ranks,
-        kept,
-        n_rows,
-        None if weights is None else weights[kept],
-        groups,
-        sampling.max_samples,
-        sampling.replace,
-    )
+    classes = (target_ranks[0] - 1) * (targets.outputs.count == 1 and targets.outputs.n_classes > 0)
+    both_weights = (None if own is None else own[kept] for own in (score_weights, weights))
+    rows = Population(kept, n_rows, content, target_ranks, classes, *both_weights)
+    bootstrap = plan_bootstrap(rows, groups, sampling.max_samples, sampling.replace)
     hashes = hash_rows(matrix, targets, target_ranks if keeps_all else None)
     sampler = bootstrap.sampler
     return TrainingSet(
@@ -114,7 +108,7 @@ def prepare_training_set(
             hashes[bootstrap.sources],
             bootstrap.units,
             sampler.unit_weights,
-            np.array([sampler.n_draws, sampler.replace]),
+            np.r_[sampler.n_draws, sampler.replace, sampler.strata[1:-1]],
         ),
         n_jobs,
     )

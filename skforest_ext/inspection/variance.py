@@ -176,10 +176,12 @@ def variance_decomposition(
     # A row with its copies is one observation, and the weight that its copies gave it stays.
     sampler, outputs, n_rows = replay.bags.sampler, replay.model.outputs, len(replay.targets.given)
     weights = replay.weights_of(np.arange(n_rows))
-    kept = np.flatnonzero((sampler.row_units < sampler.n_units) & (weights > 0))
-    rows_by_unit = kept[np.argsort(sampler.row_units[kept], kind="stable")]
-    sizes = np.bincount(sampler.row_units[kept])
-    evaluated = None
+    kept, units = sampler.observations()
+    is_drawn = (units < sampler.n_units) & (weights[kept] > 0)
+    kept, units = kept[is_drawn], units[is_drawn]
+    rows_by_unit, sizes = kept[np.argsort(units, kind="stable")], np.bincount(units)
+    row_weights = weights / (1 if sampler.row_spans is None else np.maximum(sampler.row_spans, 1))
+    evaluated, is_counted = None, np.bincount(kept, minlength=n_rows) > 1  # as many new rows are
     if X_eval is None:
         evaluated = generator.permutation(kept)[:_MAX_EVALUATED]
         X_eval = _safe_indexing(X, evaluated)
@@ -189,20 +191,15 @@ def variance_decomposition(
     for refit in range(n_refits):
         rows, units = _resample_units(generator, rows_by_unit, sizes)
         template.set_params(random_state=generator.randint(2**31))
-        row_weights = weights[rows] * (
-            1 if replay.bags.is_grouped else sizes[sampler.row_units[rows]]
-        )
+        shares = row_weights[rows] * (1 if replay.bags.is_grouped else np.bincount(units)[units])
         template.fit(
-            _safe_indexing(X, rows),
-            replay.targets.given[rows],
-            sample_weight=row_weights,
-            groups=units,
+            _safe_indexing(X, rows), replay.targets.given[rows], sample_weight=shares, groups=units
         )
         values = _member_values(template, X_eval, outputs.classes)
         counted = (
             np.ones((values.shape[1], 1))
             if evaluated is None
-            else ~np.isin(evaluated, rows)[:, None]
+            else ~np.isin(evaluated, rows[~is_counted[rows]])[:, None]
         )
         first = first if refit else values.mean(axis=0)  # squares about it keep their precision
         gaps = (values.mean(axis=0) - first) * counted
@@ -214,9 +211,7 @@ def variance_decomposition(
         raise ValueError("Too few rows or groups to leave any out of a resample: give X_eval.")
     counts, sums, squares, within = (part[usable] for part in (counts, sums, squares, within))
     by_row = [within / counts, (squares - sums**2 / counts) / (counts - 1)]
-    row_weights = None if evaluated is None else weights[evaluated][usable]
-    inside, between = (
-        np.average(np.sum(by_row, axis=2), axis=1, weights=row_weights) / outputs.count
-    )
+    judged = None if evaluated is None else row_weights[evaluated][usable]
+    inside, between = np.average(np.sum(by_row, axis=2), axis=1, weights=judged) / outputs.count
     common = max(between - inside / _MEMBERS_PER_REFIT, 0.0)
     return VarianceDecomposition(float(common / (common + inside or 1.0)), float(common + inside))

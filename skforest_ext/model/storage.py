@@ -4,6 +4,7 @@ docs/stored-models.md describes the format. A change to it needs a new `FORMAT_V
 migration from the old one.
 """
 
+import functools
 import itertools
 import zlib
 from typing import Any
@@ -27,7 +28,6 @@ from skforest_ext.trees.packed.forest import PackedForest, join_trees
 from skforest_ext.trees.packed.shrinkage import with_shrinkage
 
 FORMAT_VERSION = 2
-_OOB_ARRAYS = ("values", "counts")
 _CALIBRATION_ARRAYS = ("coefficients", "scaled_residuals", "weights")
 
 
@@ -59,6 +59,8 @@ def _bags_to_state(bags: Bags) -> dict[str, Any]:
         "row_units": squeeze(sampler.row_units),
         "unit_weights": _squeezed(sampler.unit_weights),
         "sizes": [sampler.n_units, sampler.n_draws],
+        "strata": squeeze(sampler.strata),
+        "row_spans": _squeezed(sampler.row_spans),
         "replace": bool(sampler.replace),
         "seeds": bags.seeds,
         "weights": _squeezed(bags.weights),
@@ -70,7 +72,13 @@ def _bags_to_state(bags: Bags) -> dict[str, Any]:
 def _bags_from_state(state: dict[str, Any]) -> Bags:
     (n_units, n_draws), unit_weights = state["sizes"], _expanded(state["unit_weights"])
     sampler = Sampler(
-        expand(state["row_units"]), n_units, unit_weights, n_draws, bool(state["replace"])
+        expand(state["row_units"]),
+        n_units,
+        unit_weights,
+        n_draws,
+        bool(state["replace"]),
+        expand(state["strata"]),
+        _expanded(state["row_spans"]),
     )
     fingerprint, bag_fingerprint = state["fingerprints"]
     return Bags(
@@ -112,6 +120,30 @@ def _read_forest(state: dict[str, Any], schema: Schema, outputs: Outputs) -> Pac
     return forest
 
 
+def _oob_to_state(oob: OutOfBag, model: Model) -> dict[str, Any]:
+    """Shrunk shares do not repeat, but the last is what the others leave, up to a few roundings."""
+    values, last_gaps = oob.values, None
+    if model.shrinkage and model.outputs.classes and model.outputs.count == 1:
+        values, last = values[:, :-1], values[:, -1].copy()
+        last_gaps = squeeze(last.view(np.int64) - _left_over(values))
+    return {"values": squeeze(values), "last_gaps": last_gaps, "counts": squeeze(oob.counts)}
+
+
+def _left_over(shares: np.ndarray) -> np.ndarray:
+    """As bits, and summed in one order on every machine."""
+    return functools.reduce(np.subtract, np.nan_to_num(shares.T), np.ones(len(shares))).view(
+        np.int64
+    )
+
+
+def _oob_from_state(state: dict[str, Any], score: Any) -> OutOfBag:
+    values = expand(state["values"])
+    if state["last_gaps"] is not None:
+        last = expand(state["last_gaps"]) + _left_over(values)
+        values = np.column_stack([values, last.view(np.float64)])
+    return OutOfBag(values, expand(state["counts"]), score)
+
+
 def _labels_to_state(labels: np.ndarray) -> Any:
     if labels.dtype != object:
         return labels
@@ -141,7 +173,7 @@ def model_to_state(model: Model) -> dict[str, Any]:
         "n_copies": model.n_copies,
         "shrinkage": model.shrinkage,
         "bags": model.bags and _bags_to_state(model.bags),
-        "oob": model.oob and {name: _squeezed(getattr(model.oob, name)) for name in _OOB_ARRAYS},
+        "oob": model.oob and _oob_to_state(model.oob, model),
         "why_no_oob": model.why_no_oob,
         "calibration": model.calibration and _calibration_to_state(model.calibration),
     }
@@ -190,9 +222,7 @@ def _read_model(state: dict[str, Any]) -> Model:
         members = TreeMembers(
             tree_from_state(state["template"]), schema, outputs, features, forest, templates
         )
-    oob = parts["oob"] and OutOfBag(
-        score=state["oob_score"], **{name: _expanded(parts["oob"][name]) for name in _OOB_ARRAYS}
-    )
+    oob = parts["oob"] and _oob_from_state(parts["oob"], state["oob_score"])
     return Model(
         members,
         parts["engine"],

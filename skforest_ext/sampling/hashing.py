@@ -45,15 +45,24 @@ def hash_ranks(columns: np.ndarray, hashes: np.ndarray | None = None) -> np.ndar
     return hashes
 
 
-def entry_hashes(X: Any) -> np.ndarray:
+def _plain_entry_hashes(X: Any) -> np.ndarray:
+    """Each is a column's part plus a value's. Stored models' fingerprints are made of these."""
     return hash_ranks(np.stack([X.indices, X.data.astype(np.float32).view(np.int32)]))
+
+
+def entry_hashes(X: Any) -> np.ndarray:
+    """Mixed once more, so that a row's sum tells which value is in which column."""
+    return hash_ranks(np.empty((0, X.nnz), np.int32), _plain_entry_hashes(X))
+
+
+def sum_by_row(X: Any, entries: np.ndarray) -> np.ndarray:
+    return np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(entries)])[X.indptr])
 
 
 def hash_values(X: Any, hashes: np.ndarray | None = None) -> np.ndarray:
     """Row hashes of a float array or a tidy CSR matrix, continuing `hashes`."""
     if sparse.issparse(X):
-        running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(entry_hashes(X))])
-        sums = np.diff(running[X.indptr])
+        sums = sum_by_row(X, _plain_entry_hashes(X))
         return hash_ranks(sums.view(np.int32).reshape(-1, 2).T, hashes)
     hashes = np.zeros(len(X), np.uint64) if hashes is None else hashes.copy()
     _add_value_hashes(read_only(X), hashes)

@@ -167,3 +167,34 @@ def test_balanced_classes_are_drawn_equally_often_whatever_their_weights():
     model = DecorrelatedForestClassifier(class_weight="balanced", random_state=0)
     counts = draws(model.fit(X, y, sample_weight=1 + 2 * y), 200)
     assert counts[:, y].sum() / counts.sum() == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"max_samples": 0.5}, {"max_samples": 0.5, "bootstrap": False}]
+)
+def test_each_class_has_its_share_of_every_bag(settings):
+    X, y = linear_data()[0], np.repeat([0, 1, 2], [140, 40, 20])
+    model = DecorrelatedForestClassifier(300, random_state=0, **settings).fit(X, y)
+    counts, share = draws(model, 200), settings.get("max_samples", 1)
+    assert_array_equal(counts @ np.eye(3)[y], np.tile(share * np.array([140, 40, 20]), (300, 1)))
+    assert_allclose(counts.mean(axis=0), share, rtol=0.3)
+    assert np.mean(counts == 0) == pytest.approx(
+        np.exp(-share) if model.bootstrap else 0.5, abs=0.01
+    )
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(200) // 2])
+def test_rows_of_tiny_classes_are_out_of_some_bags(groups):
+    X, y = linear_data()[0], np.r_[0, 1, 2, 2, 3, 3, 3, np.full(193, 4)]
+    model = DecorrelatedForestClassifier(400, random_state=0).fit(X, y, groups=groups)
+    assert 0.15 * 400 < model.oob_counts_.min() <= model.oob_counts_.max() < 0.5 * 400
+    assert groups is None or not np.ptp(draws(model, 200).reshape(400, 100, 2), axis=2).any()
+
+
+def test_noise_in_few_rows_has_an_auc_of_one_half(rng):
+    model, y = DecorrelatedForestClassifier(oob_score="roc_auc"), np.arange(30) % 2
+    scores = [
+        model.set_params(random_state=seed).fit(rng.normal(size=(30, 1000)), y).oob_score_
+        for seed in range(150)
+    ]
+    assert np.mean(scores) == pytest.approx(0.5, abs=0.025)

@@ -169,7 +169,12 @@ def _pack_rows(
 
 
 def build_rank_table(ranks: Ranks, order: np.ndarray, n_jobs: int | None = None) -> RankTable:
-    """The ranks of the rows `order`, in that order."""
+    """The ranks of the rows `order`, in that order. A row may come several times running."""
+    firsts = np.flatnonzero(np.diff(order, prepend=-1))
+    if len(firsts) < len(order):
+        table = build_rank_table(ranks, order[firsts], n_jobs)
+        lines = table.packed[:-3].reshape(len(firsts), -1).repeat(np.diff([*firsts, len(order)]), 0)
+        return table._replace(packed=np.pad(lines.ravel(), (0, 3)))
     widths = np.array([max(1, -(-int(n).bit_length() // 8)) for n in ranks.n_distinct])
     offsets = np.concatenate([[0], np.cumsum(widths)]).astype(np.int32)
     masks = (2 ** np.minimum(8 * widths, 31) - 1).astype(np.int32)
