@@ -168,3 +168,8 @@ def r_squared(errors: np.ndarray, spreads: np.ndarray, n_rows: Any) -> np.ndarra
     """As `r2_score`, from the squared errors and the targets' spread, with outputs last."""
     explained = np.where(spreads > 0, 1 - errors / np.where(spreads > 0, spreads, 1), errors == 0)
     return np.where(n_rows > 1, explained.mean(axis=-1), np.nan)
+
+
+def name_of(scoring: Any) -> str:
+    function = scorer_parts(as_scorer(scoring)).function
+    return scoring if isinstance(scoring, str) else getattr(function, "__name__", "score")

@@ -1,6 +1,6 @@
 """Checking and rearranging X as a whole, whatever holds it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -120,12 +120,12 @@ def take_columns(X: Any, features: np.ndarray | None) -> Any:
     ).to_native()
 
 
-def shuffled_tables(X: Any, shuffles: Iterable[tuple[list[int], np.ndarray]]) -> Iterator[Any]:
-    """X with each list of columns in its row order. An array is changed in place, meanwhile."""
-    for columns, order in shuffles:
+def shuffled_tables(X: Any, groups: list[list[int]], order: np.ndarray) -> Iterator[Any]:
+    """X with each group of columns in turn in that row order. An array is changed meanwhile."""
+    for columns in groups:
         if isinstance(X, np.ndarray):
             before = X[:, columns]
-            X[:, columns] = before.take(order, axis=0)
+            X[:, columns] = before[order]
             yield X
             X[:, columns] = before
         elif sparse.issparse(X):

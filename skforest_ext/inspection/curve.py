@@ -8,7 +8,7 @@ import numpy as np
 from skforest_ext.inspection.replay import Replay
 from skforest_ext.model.oob import Tally
 from skforest_ext.results import Result, plain_text, plot_text
-from skforest_ext.scoring import as_scorer, scorer_parts
+from skforest_ext.scoring import as_scorer, name_of
 
 # Before then, many rows have no out-of-bag member, and the score is far from where it ends.
 _FIRST_SHOWN = 5
@@ -80,12 +80,7 @@ def oob_curve(model: Any, X: Any, y: Any, scoring: Any = None) -> OOBCurve:
     scoring = replay.model.oob_scoring if scoring is None else scoring
     scorer, name = None, "accuracy" if replay.model.outputs.classes else "R2"
     if scoring is not None:
-        scorer = as_scorer(scoring)
-        name = (
-            scoring
-            if isinstance(scoring, str)
-            else getattr(scorer_parts(scorer).function, "__name__", "score")
-        )
+        scorer, name = as_scorer(scoring), name_of(scoring)
     tally, scores = Tally(replay.targets, replay.weights), []
     for rows, values in replay.predictions(replay.model.hard):
         tally.add(rows, values)

@@ -1,23 +1,31 @@
-"""Permutation importance, member by member on the rows that each did not see."""
+"""Permutation importance, on the ensemble's own out-of-bag prediction."""
 
+import itertools
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy import special
 from sklearn.utils import check_random_state, check_scalar
 
 from skforest_ext.data.schema import Schema
+from skforest_ext.inspection.judge import Judge
 from skforest_ext.inspection.replay import Replay
+from skforest_ext.model.oob import add_to_rows
+from skforest_ext.parallel import even_spans, map_in_threads
 from skforest_ext.results import Result, plot_text
+from skforest_ext.scoring import name_of
 
 _MAX_BARS = 20
+_MOST_SUMS = 2**24  # predictions that one thread adds up at a time
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OOBImportance(Result):
-    """By how much a member's out-of-bag error rises when a feature is shuffled.
+    """By how much the out-of-bag score worsens when a feature is shuffled.
 
     The arrays are in the order of the features; the table lists the most important first.
 
@@ -25,12 +33,16 @@ class OOBImportance(Result):
     ----------
     feature_names : list
         The features, or the groups of them.
-    importances : ndarray of shape (n_features, n_members)
-        The rise in mean squared error, or in the share of rows misclassified.
-    importances_mean, importances_std, standard_error : ndarray of shape (n_features,)
-        Its mean and standard deviation over the members, and the standard error of that mean.
+    importances : ndarray of shape (n_features, n_repeats)
+        The rise in squared error or Brier score, or the loss by `scoring`.
+    importances_mean, importances_std : ndarray of shape (n_features,)
+        Its mean and standard deviation over the repeats.
+    standard_error : ndarray of shape (n_features,)
+        That of the mean, over rows or groups.
+    p_values : ndarray of shape (n_features,)
+        One-sided: the chance of such a mean if shuffling the feature did no harm.
     metric : str
-        The name of the error.
+        The name of what was scored.
 
     Examples
     --------
@@ -45,6 +57,8 @@ class OOBImportance(Result):
 
     feature_names: list[Any]
     importances: np.ndarray
+    standard_error: np.ndarray
+    p_values: np.ndarray
     metric: str
 
     @property
@@ -55,15 +69,11 @@ class OOBImportance(Result):
     def importances_std(self) -> np.ndarray:
         return self.importances.std(axis=1)
 
-    @property
-    def standard_error(self) -> np.ndarray:
-        return self.importances_std / np.sqrt(self.importances.shape[1] - 1 or np.nan)
-
     def __getitem__(self, feature: Any) -> float:
         return float(dict(zip(self.feature_names, self.importances_mean, strict=True))[feature])
 
     def _title(self) -> str:
-        return f"Rise in a tree's out-of-bag {self.metric} when a feature is shuffled"
+        return f"Loss in out-of-bag {self.metric} when a feature is shuffled"
 
     def _columns(self) -> dict[str, Any]:
         order = np.argsort(-self.importances_mean, kind="stable")
@@ -71,26 +81,35 @@ class OOBImportance(Result):
             "feature": [str(self.feature_names[i]) for i in order],
             "importance": self.importances_mean[order],
             "standard_error": self.standard_error[order],
+            "p_value": self.p_values[order],
         }
 
     def _figure_height(self) -> float:
         return 1.2 + 0.3 * min(len(self.feature_names), _MAX_BARS)
 
     def _draw(self, ax: Any, **options: Any) -> None:
-        names, means, errors = (column[:_MAX_BARS] for column in self._columns().values())
+        names, means, errors, _ = (column[:_MAX_BARS] for column in self._columns().values())
         ax.barh(range(len(names)), means, xerr=2 * errors, **options)
         ax.set_yticks(range(len(names)), [*map(plot_text, names)])
         ax.axvline(0, color="0.3", linewidth=0.8)
         ax.set_ylim(len(names) - 0.5, -0.5)
-        ax.set_xlabel(f"rise in out-of-bag {self.metric}, with two standard errors")
+        ax.set_xlabel(f"loss in out-of-bag {plot_text(self.metric)}, with two standard errors")
         if len(self.feature_names) > _MAX_BARS:
             ax.set_title(f"the top {_MAX_BARS} of {len(self.feature_names)} features")
 
 
-def _read_groups(feature_groups: Any, schema: Schema) -> tuple[list[Any], list[list[int]]]:
-    names = schema.names or [f"x{column}" for column in range(schema.n_features)]
+def _read_names(feature_names: Any, schema: Schema) -> list[str]:
+    if feature_names is None:
+        return schema.names or [f"x{column}" for column in range(schema.n_features)]
+    names = [*map(str, feature_names)]
+    if not len(set(names)) == len(names) == schema.n_features:
+        raise ValueError(f"feature_names must hold {schema.n_features} different names.")
+    return names
+
+
+def _read_groups(feature_groups: Any, names: list[str]) -> tuple[list[Any], list[list[int]]]:
     if feature_groups is None:
-        return list(names), [[column] for column in range(schema.n_features)]
+        return list(names), [[column] for column in range(len(names))]
     places: dict[Any, int] = {name: column for column, name in enumerate(names)}
     is_named = isinstance(feature_groups, Mapping)
     groups = []
@@ -111,32 +130,30 @@ def _read_groups(feature_groups: Any, schema: Schema) -> tuple[list[Any], list[l
     ], groups
 
 
-def _member_importances(
-    replay: Replay,
-    groups: list[list[int]],
-    n_repeats: int,
-    seed: int,
-    number: int,
-    rows: np.ndarray,
-) -> np.ndarray | None:
-    model, rows = replay.model, rows[replay.weights_of(rows) > 0]
-    if not len(rows):
-        return None
-    y, weights = replay.targets.numbers[rows], replay.weights_of(rows)
-    shares = weights / weights.sum() / y.shape[1]
-    truth = np.arange(y.size).reshape(y.shape) * model.outputs.n_classes + y.clip(0, 2**31).astype(
-        np.intp
-    )
-
-    def error(values: np.ndarray) -> float:
-        errors = 1 - values.take(truth) if model.outputs.classes else (values - y) ** 2
-        return float(np.einsum("ij,i->", errors, shares))
-
-    generator = np.random.default_rng([seed, number])
-    orders = [generator.permutation(len(rows)) for _ in range(n_repeats)]
-    shuffles = [([], orders[0]), *((columns, order) for order in orders for columns in groups)]
-    baseline, *errors = map(error, model.predict_shuffled(number, replay.X, rows, shuffles, True))
-    return (np.reshape(errors, (n_repeats, -1)) - baseline).sum(axis=0) / n_repeats
+def _shuffled_means(replay: Replay, groups: list[list[int]], seed: list[int]) -> np.ndarray:
+    """The out-of-bag values as they are, and then with each group shuffled anew for each member."""
+    model, n_groups = replay.model, len(groups) + 1
+    sums, counts = np.zeros((n_groups, replay.n_rows, model.outputs.width)), np.zeros(replay.n_rows)
+    for number in range(len(model)):
+        unseen, generator = replay.out_of_bag(number), np.random.default_rng([*seed, number])
+        rows = unseen = unseen[replay.weights_of(unseen) > 0]
+        if not len(rows):
+            continue
+        places: Any = slice(None)
+        if replay.bags.sampler.row_spans is not None:  # too few to lend each other their values
+            rows, places = replay.X.all_rows, unseen
+        order, weights = generator.permutation(len(rows)), replay.weights_of(rows)
+        if replay.weights is not None:  # a heavy row lends its value as often as its copies would
+            order = generator.choice(len(rows), len(rows), p=weights / weights.sum())
+        values = model.predict_shuffled(number, replay.X, rows, [[], *groups], order, model.hard)
+        values = values.reshape(n_groups, len(rows), *values.shape[1:])[:, places]
+        cells = (np.arange(n_groups)[:, None] * replay.n_rows + unseen).ravel()
+        add_to_rows(
+            cells, values.reshape(len(cells), *values.shape[2:]), sums.reshape(-1, sums.shape[2])
+        )
+        counts[unseen] += 1
+    sums /= np.where(counts, counts, np.nan)[:, None]
+    return sums
 
 
 def oob_importance(
@@ -146,8 +163,11 @@ def oob_importance(
     n_repeats: int = 1,
     feature_groups: Any = None,
     random_state: Any = None,
+    *,
+    scoring: Any = None,
+    feature_names: Any = None,
 ) -> OOBImportance:
-    """Shuffle each feature among each member's out-of-bag rows, and see the error rise.
+    """Shuffle each feature among each member's out-of-bag rows, and score their mean.
 
     Unlike `feature_importances_`, it gives noise no credit for having many values.
 
@@ -158,29 +178,43 @@ def oob_importance(
     X, y : array-like
         Its training data.
     n_repeats : int, default=1
-        Shuffles per member and feature.
+        How often to do it all, with other shuffles.
     feature_groups : dict or list, default=None
         Lists of features, by name or number, to shuffle together. A dict names them.
     random_state : int, RandomState or None, default=None
         Fixes the shuffles.
+    scoring : str, scorer or metric, default=None
+        As `oob_score`. None is the squared error, or for classes the Brier score.
+    feature_names : array-like of str, default=None
+        Names for the columns of an array.
 
     Returns
     -------
     importance : OOBImportance
-        With `importances_mean` and `standard_error`.
+        With `importances_mean`, `standard_error` and `p_values`.
     """
     check_scalar(n_repeats, "n_repeats", Integral, min_val=1)
     replay, seed = Replay(model, X, y), check_random_state(random_state).randint(2**31)
-    names, groups = _read_groups(feature_groups, replay.model.schema)
-    by_member = replay.map_members(
-        lambda number, rows: _member_importances(replay, groups, n_repeats, seed, number, rows),
-        n_passes=n_repeats * len(groups),
-    )
-    importances = [rises for rises in by_member if rises is not None]
-    if not importances:
-        raise ValueError("No row of any weight is out of bag.")
-    return OOBImportance(
-        names,
-        np.array(importances).T,
-        "error rate" if replay.model.outputs.classes else "squared error",
-    )
+    names, groups = _read_groups(feature_groups, _read_names(feature_names, replay.model.schema))
+
+    def judge_block(span: tuple[int, int]) -> list[tuple[list[float], float, float]]:
+        block, losses = groups[span[0] : span[1]], []
+        for repeat in range(n_repeats):
+            plain, *shuffled = _shuffled_means(replay, block, [seed, repeat])
+            judge = Judge(replay, scoring, plain, seed)
+            losses.append([*map(judge.losses, shuffled)])
+        return [
+            ([*map(judge.mean_of, own)], judge.standard_error(np.mean(own, axis=0)), judge.freedom)
+            for own in zip(*losses, strict=True)
+        ]
+
+    n_threads = replay.count_threads(len(groups))
+    n_sums = len(groups) * replay.n_rows * (replay.model.outputs.width + n_repeats)
+    spans = even_spans(len(groups), n_threads * math.ceil(n_sums / _MOST_SUMS / n_threads))
+    judged = itertools.chain(*map_in_threads(judge_block, spans, n_threads))
+    importances, errors, freedom = map(np.array, zip(*judged, strict=True))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = np.where(importances.any(axis=1), importances.mean(axis=1) / errors, -np.inf)
+    default = "Brier score" if replay.model.outputs.classes else "squared error"
+    metric = default if scoring is None else name_of(scoring)
+    return OOBImportance(names, importances, errors, special.stdtr(freedom, -ratios), metric)

@@ -1,7 +1,7 @@
 """A fitted model with its training data again, from which to redo its out-of-bag predictions."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +10,6 @@ from skforest_ext.ensemble.base import fitted_model
 from skforest_ext.jit.gate import require
 from skforest_ext.parallel import count_threads, stream_in_threads
 from skforest_ext.sampling.hashing import checksum, hash_rows
-
-Result = TypeVar("Result")
 
 
 class Replay:
@@ -31,30 +29,27 @@ class Replay:
         require(len(self.bags.sampler.row_units) == self.n_rows, "stored bags' rows")
         require(self.targets.outputs.width == model.outputs.width, "stored classes")
 
-    def map_members(
-        self, function: Callable[[int, np.ndarray], Result], n_passes: int = 1
-    ) -> Iterator[Result]:
-        """`function(number, out-of-bag rows)` for each member, in order."""
+    def out_of_bag(self, number: int) -> np.ndarray:
         sampler = self.bags.sampler
         if not sampler.leaves_units_out:
             raise ValueError("No row is out of bag, as with bootstrap=False on all rows.")
+        return sampler.out_of_bag(sampler.draw(int(self.bags.seeds[number])))
 
-        def call(number: int) -> Result:
-            return function(number, sampler.out_of_bag(sampler.draw(int(self.bags.seeds[number]))))
-
-        seconds = self.model.members.seconds_per_row * n_passes * self.n_rows
-        n_threads = count_threads(self._n_jobs, seconds * len(self.model)) if seconds > 3e-4 else 1
-        return stream_in_threads(call, range(len(self.model)), n_threads)
+    def count_threads(self, n_passes: int) -> int:
+        """For so many passes of each member over its rows."""
+        seconds = self.model.members.seconds_per_row * self.n_rows * len(self.model)
+        return count_threads(self._n_jobs, seconds * n_passes, 2 * len(self.model) * n_passes)
 
     def predictions(self, hard: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each member's out-of-bag rows, and its values for them."""
 
-        def predict(number: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def predict(number: int) -> tuple[np.ndarray, np.ndarray]:
+            rows = self.out_of_bag(number)
             if not len(rows):
                 return rows, np.empty((0, self.model.outputs.width))
             return rows, self.model.predict_member(number, self.X, rows, hard)
 
-        return self.map_members(predict)
+        return stream_in_threads(predict, range(len(self.model)), self.count_threads(1))
 
     def weights_of(self, rows: np.ndarray) -> np.ndarray:
         return np.ones(len(rows)) if self.weights is None else self.weights[rows]

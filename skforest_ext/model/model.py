@@ -1,6 +1,5 @@
 """A fitted model: all that `fit` learns, in one object that is replaced whole or not at all."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +11,7 @@ from skforest_ext.data.tables import cast_matrix, shuffled_tables
 from skforest_ext.data.targets import Outputs
 from skforest_ext.jit.gate import FINITE, NOT_NEGATIVE, admit, require
 from skforest_ext.model.intervals import Calibration
-from skforest_ext.model.members.base import Inputs, Members, Shuffle, moments_of
+from skforest_ext.model.members.base import Inputs, Members, moments_of
 from skforest_ext.model.oob import OutOfBag
 from skforest_ext.model.trend import LinearModel, average_trends
 from skforest_ext.sampling.sampler import Sampler
@@ -126,11 +125,20 @@ class Model:
         return values
 
     def predict_shuffled(
-        self, number: int, X: Inputs, rows: np.ndarray, shuffles: list[Shuffle], hard: bool
-    ) -> Iterator[np.ndarray]:
-        """As `predict_member`, under each shuffle in turn."""
-        values = self.members.predict_shuffled(number, X, rows, shuffles, hard)
-        if self.trends is None:
-            return values
-        trend = average_trends(self.trends[[number]])
-        return map(np.add, values, map(trend.predict, shuffled_tables(X.matrix[rows], shuffles)))
+        self,
+        number: int,
+        X: Inputs,
+        rows: np.ndarray,
+        groups: list[list[int]],
+        order: np.ndarray,
+        hard: bool,
+    ) -> np.ndarray:
+        """As the members' own, with the trend."""
+        values = self.members.predict_shuffled(number, X, rows, groups, order, hard)
+        if self.trends is not None:
+            trend, tables = (
+                average_trends(self.trends[[number]]),
+                shuffled_tables(X.matrix[rows], groups, order),
+            )
+            values += np.concatenate([*map(trend.predict, tables)])
+        return values

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skforest_ext.data.targets import Targets
-from skforest_ext.jit.compiler import kernel
+from skforest_ext.jit.compiler import keep_loops_plain, kernel
 from skforest_ext.jit.pointers import pointer, read_only, skip
 from skforest_ext.scoring import r_squared, score_predictions
 
@@ -14,39 +14,41 @@ _ALL = slice(None)
 
 
 @kernel
-def _add_member(
-    rows: np.ndarray,
-    values: np.ndarray,
-    centres: np.ndarray,
-    sums: np.ndarray,
-    powers: np.ndarray,
-    counts: np.ndarray,
+def _add_values(rows: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+    keep_loops_plain()
+    width = sums.shape[1]
+    for i in range(rows.size):
+        for column in range(width):
+            pointer(sums)[pointer(rows)[i] * width + column] += pointer(values)[i * width + column]
+
+
+@kernel
+def _add_squares(
+    rows: np.ndarray, values: np.ndarray, centres: np.ndarray, squares: np.ndarray
 ) -> None:
     """`centres` has no columns for classes, whose squares are summed into one column."""
     width, n_centred = values.shape[1], centres.shape[1]
     for i in range(rows.size):
-        row, own = pointer(rows)[i], skip(pointer(values), i * width)
-        pointer(counts)[row] += 1
-        squares = 0.0
-        for column in range(width):
-            pointer(sums)[row * width + column] += own[column]
-            squares += own[column] * own[column]
-        if n_centred == 0:
-            pointer(powers)[row] += squares
+        row, own, total = pointer(rows)[i], skip(pointer(values), i * width), 0.0
+        for column in range(width - n_centred):
+            total += own[column] * own[column]
+        pointer(squares)[row * squares.shape[1]] += total
         for column in range(n_centred):
             error = own[column] - pointer(centres)[row * width + column]
-            pointer(powers)[row * width + column] += error * error
+            pointer(squares)[row * width + column] += error * error
 
 
 @kernel
-def _add_classes(
-    rows: np.ndarray, classes: np.ndarray, sums: np.ndarray, powers: np.ndarray, counts: np.ndarray
-) -> None:
+def _add_ones(rows: np.ndarray, columns: np.ndarray, sums: np.ndarray) -> None:
+    """In the first column, if `columns` is empty."""
     for i in range(rows.size):
-        row = pointer(rows)[i]
-        pointer(counts)[row] += 1
-        pointer(sums)[row * sums.shape[1] + pointer(classes)[i]] += 1.0
-        pointer(powers)[row] += 1.0
+        column = pointer(columns)[i] if columns.size else 0
+        pointer(sums)[pointer(rows)[i] * sums.shape[1] + column] += 1
+
+
+def add_to_rows(rows: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+    """One member's `(n_rows, width)` values, or the number of each row's certain class."""
+    (_add_ones if values.ndim == 1 else _add_values)(read_only(rows), read_only(values), sums)
 
 
 class Tally:
@@ -61,12 +63,14 @@ class Tally:
         self.counts = np.zeros(n_rows, np.int32)
 
     def add(self, rows: np.ndarray, values: np.ndarray) -> None:
-        """One member's `(n_rows, width)` values, or the number of each row's certain class."""
-        rows, values = read_only(rows), read_only(values)
+        """As `add_to_rows`."""
+        add_to_rows(rows, values, self._sums)
+        rows = read_only(rows)
+        _add_ones(rows, rows[:0], self.counts[:, None])
         if values.ndim == 1:
-            _add_classes(rows, values, self._sums, self._squares, self.counts)
+            _add_ones(rows, rows[:0], self._squares)
         else:
-            _add_member(rows, values, self._centres, self._sums, self._squares, self.counts)
+            _add_squares(rows, read_only(values), self._centres, self._squares)
 
     def means(self, rows: Any = _ALL) -> np.ndarray:
         """NaN for a row that was never out of bag."""

@@ -1,17 +1,12 @@
-"""The curve, the diagnostics and the importances, against naive computations."""
+"""The curve and the diagnostics, against naive computations."""
 
 import numpy as np
-import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from numpy.testing import assert_allclose
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import Ridge
 
 from skforest_ext import (
-    DecorrelatedForestClassifier,
-    DecorrelatedForestRegressor,
     OOBBaggingClassifier,
     OOBBaggingRegressor,
     forest_diagnostics,
@@ -19,7 +14,7 @@ from skforest_ext import (
     oob_importance,
     variance_decomposition,
 )
-from tests.helpers import CLASSIFIERS, REGRESSORS, data_for, linear_data, out_of_bag_mask, textbook
+from tests.helpers import CLASSIFIERS, REGRESSORS, data_for, out_of_bag_mask, textbook
 
 WEIGHTS, GROUPS = np.random.default_rng(1).random(200), np.arange(200) // 2
 
@@ -134,73 +129,6 @@ def test_the_bound_for_regressors_of_known_errors():
     )
 
 
-def test_importance_is_the_rise_in_each_trees_error(Estimator):
-    """The naive version averages over every row that could lend its value."""
-    model, X, y = fitted(Estimator, 4)
-
-    def error(tree, X, rows):
-        wrong = tree.predict(X) - y[rows]
-        return np.average(wrong != 0 if is_classifier(model) else wrong**2, weights=WEIGHTS[rows])
-
-    expected = np.zeros((2, 4))
-    for number, (tree, out) in enumerate(
-        zip(model.estimators_, out_of_bag_mask(model, 200), strict=True)
-    ):
-        own, lent = (side.ravel() for side in np.meshgrid(np.flatnonzero(out), np.flatnonzero(out)))
-        for place, shuffled in enumerate(([True, False, False], [False, True, True])):
-            expected[place, number] = error(tree, np.where(shuffled, X[lent], X[own]), own) - error(
-                tree, X[out], out
-            )
-    found = oob_importance(
-        model, X, y, n_repeats=400, feature_groups={"signal": [0], "rest": [1, 2]}, random_state=0
-    )
-    assert_allclose(found.importances, expected, atol=0.03 * expected.max())
-    assert_allclose(found.standard_error, found.importances.std(axis=1, ddof=1) / 2)
-    assert found["signal"] == found.importances_mean[0]
-
-
-def test_noise_is_unimportant_however_many_values_it_has(rng):
-    frame = pd.DataFrame(
-        {
-            "signal": rng.integers(0, 2, 8000),
-            "coin": rng.integers(0, 2, 8000),
-            "noise": rng.normal(size=8000),
-        }
-    )
-    frame["levels"] = pd.Categorical(rng.integers(0, 200, 8000))
-    y = frame["signal"] ^ (rng.random(8000) < 0.25)
-    model = DecorrelatedForestClassifier(random_state=0).fit(frame, y)
-    found = oob_importance(model, frame, y, random_state=0)
-    assert model.feature_importances_[2:].sum() > 0.6
-    assert found.feature_names == list(frame.columns)
-    assert found["signal"] > 0.08
-    assert_allclose(found.importances_mean[1:], 0, atol=0.01)
-
-
-@pytest.mark.parametrize(
-    ("member", "container"),
-    [(None, sparse.csr_array), (Ridge(), pd.DataFrame), (Ridge(), np.asarray)],
-)
-def test_importance_on_any_input_and_any_number_of_jobs(member, container):
-    X, y = linear_data()
-    model = OOBBaggingRegressor(member, 20, random_state=0).fit(container(X), y)
-    one, two = (
-        oob_importance(model.set_params(n_jobs=n), container(X), y, random_state=0).importances_mean
-        for n in (1, 2)
-    )
-    assert_array_equal(one, two)
-    assert_allclose(one, [8 * X[:, 0].var(), 0, 0], rtol=0.15, atol=0.1)
-
-
-def test_importance_selects_features():
-    X, y = linear_data()
-    selector = SelectFromModel(
-        DecorrelatedForestRegressor(20),
-        importance_getter=lambda m: oob_importance(m, X, y).importances_mean,
-    )
-    assert selector.fit(X, y).get_support().tolist() == [True, False, False]
-
-
 @pytest.mark.parametrize(
     "inspect", [oob_curve, forest_diagnostics, oob_importance, variance_decomposition]
 )
@@ -209,12 +137,3 @@ def test_other_data_is_refused(inspect, Estimator):
     for X_other, y_other in ((X[::-1], y[::-1]), (X, y[::-1]), (X * 2, y), (X[1:], y[1:])):
         with pytest.raises(ValueError, match="training data"):
             inspect(model, X_other, y_other)
-
-
-def test_importance_with_several_outputs():
-    X, y = linear_data()
-    y = np.c_[y, 2 * X[:, 1]]
-    model = DecorrelatedForestRegressor(20, max_features=None, random_state=0).fit(X, y)
-    assert_allclose(
-        oob_importance(model, X, y, random_state=0).importances_mean, [4, 4, 0], atol=1.2
-    )

@@ -12,8 +12,6 @@ from skforest_ext.data.schema import Schema
 from skforest_ext.data.targets import Outputs
 from skforest_ext.trees.packed.forest import moments_about
 
-Shuffle = tuple[list[int], np.ndarray]  # some columns, and the order to put their rows in
-
 
 class Inputs:
     """X as a model has read it: `table` for its members, and `matrix` as checked numbers."""
@@ -86,9 +84,18 @@ class Members(ABC):
 
     @abstractmethod
     def predict_shuffled(
-        self, number: int, X: Inputs, rows: np.ndarray, shuffles: list[Shuffle], hard: bool
-    ) -> Iterator[np.ndarray]:
-        """As `predict_one`, under each shuffle in turn."""
+        self,
+        number: int,
+        X: Inputs,
+        rows: np.ndarray,
+        groups: list[list[int]],
+        order: np.ndarray,
+        hard: bool,
+    ) -> np.ndarray:
+        """As `predict_one` with each group of columns in turn put in `order`, one after another.
+
+        Trees may give just the numbers of certain classes.
+        """
 
     @abstractmethod
     def estimator(self, number: int, seed: int | None) -> Any:

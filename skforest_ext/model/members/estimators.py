@@ -1,7 +1,7 @@
 """Members that are not trees, in a plain list."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from skforest_ext.classes import align_shares, shares_by_output
 from skforest_ext.data.schema import Schema
 from skforest_ext.data.tables import shuffled_tables, take_columns
 from skforest_ext.data.targets import Outputs
-from skforest_ext.model.members.base import Inputs, Members, Shuffle, gathered_features
+from skforest_ext.model.members.base import Inputs, Members, gathered_features
 from skforest_ext.parallel import local_threads
 from skforest_ext.sampling.hashing import content_matrix
 
@@ -68,10 +68,16 @@ class EstimatorMembers(Members):
         return self._values(number, _safe_indexing(X.table, rows), hard)
 
     def predict_shuffled(
-        self, number: int, X: Inputs, rows: np.ndarray, shuffles: list[Shuffle], hard: bool
-    ) -> Iterator[np.ndarray]:
-        tables = shuffled_tables(_safe_indexing(X.table, rows), shuffles)
-        return (self._values(number, table, hard) for table in tables)
+        self,
+        number: int,
+        X: Inputs,
+        rows: np.ndarray,
+        groups: list[list[int]],
+        order: np.ndarray,
+        hard: bool,
+    ) -> np.ndarray:
+        tables = shuffled_tables(_safe_indexing(X.table, rows), groups, order)
+        return np.concatenate([self._values(number, table, hard) for table in tables])
 
     def estimator(self, number: int, seed: int | None) -> Any:
         return self.fitted[number]

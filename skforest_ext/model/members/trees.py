@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,7 +12,7 @@ from sklearn.base import clone
 from skforest_ext.data.schema import Schema
 from skforest_ext.data.tables import shuffled_tables
 from skforest_ext.data.targets import Outputs
-from skforest_ext.model.members.base import Inputs, Members, Shuffle, gathered_features
+from skforest_ext.model.members.base import Inputs, Members, gathered_features
 from skforest_ext.model.members.sklearn_trees import (
     check_reads_alike,
     pack_sklearn_trees,
@@ -22,9 +21,9 @@ from skforest_ext.model.members.sklearn_trees import (
 from skforest_ext.trees.native.parameters import narrowed, template_of, tree_to_state
 from skforest_ext.trees.packed.codec import forest_to_state, squeeze
 from skforest_ext.trees.packed.forest import PackedForest, PackedTree, Shape, join_trees
-from skforest_ext.trees.packed.keys import feature_keys, make_keys
-from skforest_ext.trees.packed.nodes import decode_nodes
+from skforest_ext.trees.packed.nodes import used_features
 from skforest_ext.trees.packed.shrinkage import shrunk_values, with_shrinkage
+from skforest_ext.trees.packed.shuffled import find_shuffled_leaves
 from skforest_ext.trees.packed.unpacked import UnpackedTree, pack_tree, unpack_tree
 
 
@@ -56,8 +55,7 @@ class TreeMembers(Members):
         return tree._replace(values=shrunk_values(packed, shape, strength)) if strength else tree
 
     def used_features(self, number: int) -> np.ndarray:
-        fields = decode_nodes(self.fitted[number].nodes, self.fitted.layout)
-        return np.bincount(fields.features, fields.children, self.schema.n_features) > 0
+        return used_features(self.fitted[number].nodes, self.fitted.layout, self.schema.n_features)
 
     def importances(self) -> np.ndarray:
         """Each feature's share of the decrease in impurity, averaged over the trees."""
@@ -84,21 +82,23 @@ class TreeMembers(Members):
         return self.fitted.values_at(number, leaves, hard)
 
     def predict_shuffled(
-        self, number: int, X: Inputs, rows: np.ndarray, shuffles: list[Shuffle], hard: bool
-    ) -> Iterator[np.ndarray]:
+        self,
+        number: int,
+        X: Inputs,
+        rows: np.ndarray,
+        groups: list[list[int]],
+        order: np.ndarray,
+        hard: bool,
+    ) -> np.ndarray:
         tree, shape, is_used = self.fitted[number], self.fitted.shape, self.used_features(number)
-        matters, table = [is_used[columns].any() for columns, _ in shuffles], X.matrix[rows]
-        felt, everyone = itertools.compress(shuffles, matters), np.arange(len(rows), dtype=np.int32)
-        tables = shuffled_tables(table, felt)
-        if not sparse.issparse(table):  # or each shuffle would turn all columns into keys again
-            table = make_keys(table, shape.needs_float64)
-            tables = (table for _ in shuffled_tables(feature_keys(table), felt))
-
-        def predict(table: Any) -> np.ndarray:
-            return self.fitted.values_at(number, tree.find_leaves(shape, table, everyone), hard)
-
-        plain = predict(table)
-        return (predict(next(tables)) if is_felt else plain for is_felt in matters)
+        matters, table = np.array([is_used[columns].any() for columns in groups]), X.matrix[rows]
+        felt = [[], *itertools.compress(groups, matters)]
+        if sparse.issparse(table):
+            tables, everyone = shuffled_tables(table, felt, order), X.all_rows[: len(rows)]
+            leaves = np.array([tree.find_leaves(shape, own, everyone) for own in tables])
+        else:
+            leaves = find_shuffled_leaves(tree, shape, table, felt, order)
+        return self.fitted.values_at(number, leaves[matters.cumsum() * matters].ravel(), hard, True)
 
     def estimator(self, number: int, seed: int | None) -> Any:
         columns = self.features_of(number)

@@ -27,7 +27,7 @@ from skforest_ext.trees.packed.walk import (
 
 NO_VALUES = np.empty(0)
 NO_POOL = np.empty(0, np.uint16)
-_ONE_TREE = np.zeros((2, N_STARTS), np.int64)
+ONE_TREE = np.zeros((2, N_STARTS), np.int64)
 
 # A block of rows goes through one tree after another, so both should stay in the cache.
 _BLOCK_ROWS, _BLOCK_VALUES, _MIN_BLOCK_ROWS = 8192, 2**17, 64
@@ -71,7 +71,7 @@ class PackedTree(NamedTuple):
     def find_leaves(self, shape: Shape, X: Any, rows: np.ndarray) -> np.ndarray:
         """The leaves of `X[rows]`, of a contiguous float array, its keys, or a tidy CSR matrix."""
         leaves, rows = np.empty((1, len(rows)), np.int32), read_only(rows)
-        tree = self.nodes, self.layout[:], _ONE_TREE, self.pool, shape.has_subsets
+        tree = self.nodes, self.layout[:], ONE_TREE, self.pool, shape.has_subsets
         if X.ndim == 3:
             find_leaves(*tree, X, rows, False, leaves)
             return leaves[0]
@@ -89,11 +89,11 @@ class PackedTree(NamedTuple):
         self, shape: Shape, leaves: np.ndarray, hard: bool, terse: bool = False
     ) -> np.ndarray:
         """Raw values; if `terse` and every leaf holds one class, just each one's number."""
-        items = self.nodes[leaves, 0]
+        items = self.nodes.take(leaves * np.intp(self.layout.n_words))
         if terse and shape.n_classes and not len(self.own_values):
             return items >> 1
         out, tables = np.zeros((len(leaves), shape.width)), (self.shared, self.own_values, NO_INDEX)
-        add_leaf_values(items[None], _ONE_TREE, *tables, shape.n_classes, hard, out)
+        add_leaf_values(items[None], ONE_TREE, *tables, shape.n_classes, hard, out)
         return out
 
 

@@ -131,8 +131,3 @@ def sparse_keys(X: Any, is_float64: bool, start: int, stop: int, size: int) -> I
         block[rows, columns] = entries[ends[0] - first : ends[-1] - first]
         yield block[: len(ends) - 1]
         block[rows, columns] = entries[-1]
-
-
-def feature_keys(keys: np.ndarray) -> np.ndarray:
-    """A view with a column for each feature, through which keys can be changed."""
-    return keys[:, 1:]

@@ -95,6 +95,10 @@ def read_tests(nodes: np.ndarray, layout: Layout) -> np.ndarray:
     return (nodes[:, layout.link_word].view(np.uint32) >> layout.test_shift).view(np.int32)
 
 
+def used_features(nodes: np.ndarray, layout: Layout, n_features: int) -> np.ndarray:
+    return np.bincount(read_tests(nodes, layout) >> 2, minlength=n_features + 1)[1:] > 0
+
+
 def decode_nodes(nodes: np.ndarray, layout: Layout) -> Fields:
     steps, tests = nodes[:, layout.steps_word] & layout.steps_mask, read_tests(nodes, layout)
     keys = nodes[:, : layout.link_word].copy().view(f"u{4 * layout.link_word}")[:, 0]
