@@ -117,4 +117,6 @@ def _cell(column: str, value: Any) -> str:
 
 
 def run(names: list[str]) -> None:
+    for name in ("Sacramento", "BEPS", "HMDA"):  # so that no time includes compiling
+        measure(name, ["ours", "with trend"])
     report({name: measure(name) for name in names})

@@ -1,5 +1,7 @@
 """The search, the bootstrap's set-up, inspection, intervals, trends and DataFrames."""
 
+import functools
+import pickle
 from functools import partial
 from typing import Any
 
@@ -16,8 +18,8 @@ from benchmarks import datasets
 from benchmarks.measure import THREADS, geometric_mean, print_table, ratio, seconds
 from benchmarks.peers import fit_ours, fit_sklearn
 from benchmarks.workloads import WORKLOADS, friedman
-from skforest_ext.sampling.bootstrap import plan_bootstrap
-from skforest_ext.sampling.repeated_rows import DenseContent
+from skforest_ext.sampling.bootstrap import Population, plan_bootstrap
+from skforest_ext.sampling.chance import DenseContent
 from skforest_ext.trees.grower.ranks import rank_columns
 
 SETTINGS = {"n_jobs": THREADS, "random_state": 0}
@@ -53,15 +55,12 @@ def bootstrap() -> None:
     rows = []
     for name in ("diamonds", "classification", "flights", "digits", "wide"):
         work = WORKLOADS[name]()
-        columns, everyone = rank_columns(work.X).columns, np.arange(len(work.y))
+        ranks, everyone = rank_columns(work.X), np.arange(len(work.y))
 
-        def prepare(
-            y: np.ndarray = work.y, columns: np.ndarray = columns, everyone: np.ndarray = everyone
-        ) -> None:
-            target_ranks = np.unique(y, return_inverse=True)[1][None] + 1
-            plan_bootstrap(
-                DenseContent(columns), target_ranks, everyone, len(y), None, None, None, True
-            )
+        def prepare(work: Any = work, ranks: Any = ranks, everyone: np.ndarray = everyone) -> None:
+            numbers = np.unique(work.y, return_inverse=True)[1]
+            described = DenseContent(ranks), numbers[None] + 1, numbers * work.classify, None, None
+            plan_bootstrap(Population(everyone, len(everyone), *described), None, None, True)
 
         rows.append(
             {
@@ -70,6 +69,36 @@ def bootstrap() -> None:
             }
         )
     print_table("Preparing the bootstrap: hashing, ordering and finding copies", rows)
+
+
+def shrinkage() -> None:
+    """Where the choice is 0, the last three columns are for a strength of 30."""
+    works = {
+        name: WORKLOADS[name]()
+        for name in ("diamonds", "friedman", "classification", "flights", "26-classes")
+    }
+    rows = []
+    for name, work in works.items():
+        work, X = work._replace(X=work.X[:50_000], y=work.y[:50_000]), work.X_test[:10_000]
+        fit = functools.partial(fit_ours, work, 100, oob_score=True)
+        raw, chosen = fit(), fit(shrinkage="oob")
+        strength = chosen.shrinkage_ or 30
+        shrunk = fit(shrinkage=strength)
+        ratios = {
+            "fit": ratio(functools.partial(fit, shrinkage="oob"), fit, warm=False),
+            "fit, given a strength": ratio(
+                functools.partial(fit, shrinkage=strength), fit, warm=False
+            ),
+            "predict": ratio(
+                functools.partial(shrunk.predict, X), functools.partial(raw.predict, X)
+            ),
+            "pickle": len(pickle.dumps(shrunk)) / len(pickle.dumps(raw)),
+        }
+        rows.append(
+            {"workload": name, "choice": int(chosen.shrinkage_)}
+            | {what: f"{value - 1:+.0%}" for what, value in ratios.items()}
+        )
+    print_table("What shrinkage adds", rows)
 
 
 def inspection() -> None:
@@ -187,7 +216,10 @@ def frames() -> None:
     print_table("DataFrames: seconds to fit (held-out RMSE or error rate)", rows)
 
 
-CASES = {case.__name__: case for case in (search, bootstrap, inspection, intervals, trend, frames)}
+CASES = {
+    case.__name__: case
+    for case in (search, bootstrap, shrinkage, inspection, intervals, trend, frames)
+}
 
 
 def run(names: list[str]) -> None:

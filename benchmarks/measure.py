@@ -82,3 +82,13 @@ def print_table(title: str, rows: list[dict[str, Any]]) -> None:
     print(f"\n{title}\n\n| {' | '.join(names)} |\n|{'---|' * len(names)}")
     for row in rows:
         print(f"| {' | '.join(cell(row.get(name)) for name in names)} |", flush=True)
+
+
+def mean_and_error(
+    losses: np.ndarray, weights: np.ndarray | None, units: np.ndarray
+) -> tuple[float, float]:
+    """The weighted mean, and its standard error when `units` are independent."""
+    shares = np.ones(len(losses)) if weights is None else weights
+    shares = shares / shares.sum()
+    mean = shares @ losses
+    return float(mean), float(np.linalg.norm(np.bincount(units, shares * (losses - mean))))

@@ -15,7 +15,7 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from benchmarks import datasets
-from benchmarks.measure import THREADS, print_table
+from benchmarks.measure import THREADS, mean_and_error, print_table
 from skforest_ext import DecorrelatedForestClassifier, DecorrelatedForestRegressor
 
 CASES = datasets.REAL
@@ -34,16 +34,6 @@ def _variants(
     yield "grouped", X[groups] + jitter.astype(np.float32), y[groups], {"groups": groups}
     rows = np.r_[:n, np.tile(rng.permutation(n)[: n // 3], 2)]
     yield "copied", X[rows], y[rows], {}
-
-
-def _error(
-    losses: np.ndarray, weights: np.ndarray | None, units: np.ndarray
-) -> tuple[float, float]:
-    """The weighted mean, and its standard error when `units` are independent."""
-    shares = np.ones(len(losses)) if weights is None else weights
-    shares = shares / shares.sum()
-    mean = shares @ losses
-    return float(mean), float(np.linalg.norm(np.bincount(units, shares * (losses - mean))))
 
 
 def run(names: list[str]) -> None:
@@ -70,22 +60,20 @@ def run(names: list[str]) -> None:
             )
             figures = []
             for Forest, given in zip(forests, (extra, {"sample_weight": weights}), strict=True):
-                model = Forest(max_features="sqrt" if classify else 1 / 3, **settings).fit(
-                    X_train, y_train, **given
-                )
+                model = Forest(**settings).fit(X_train, y_train, **given)
                 oob = model.oob_decision_function_[:, 1] if classify else model.oob_prediction_
                 held_out = (
                     model.predict_proba(X[test])[:, 1] if classify else model.predict(X[test])
                 )
                 figures.append(
                     (
-                        *_error(abs(oob - y_train) ** power, weights, units),
+                        *mean_and_error(abs(oob - y_train) ** power, weights, units),
                         abs(held_out - y[test]) ** power,
                     )
                 )
             (oob, oob_se, losses), (their_oob, _, their_losses) = figures
             (held, held_se), (gap, gap_se) = (
-                _error(each, test_weights, np.arange(len(test)))
+                mean_and_error(each, test_weights, np.arange(len(test)))
                 for each in (losses, losses - their_losses)
             )
             is_close = abs(oob - held) <= max(0.1 * held, 2 * np.hypot(oob_se, held_se))

@@ -24,6 +24,7 @@ def _fit_like_sklearn(
 def fit_ours(work: Workload, n_trees: int, **settings: Any) -> Any:
     from skforest_ext import DecorrelatedForestClassifier, DecorrelatedForestRegressor
 
+    settings = {"shrinkage": 0} | settings
     return _fit_like_sklearn(
         DecorrelatedForestRegressor, DecorrelatedForestClassifier, work, n_trees, **settings
     )
