@@ -29,7 +29,8 @@ class Batch(NamedTuple):
     """Up to eight features are searched at once, one per lane."""
 
     undrawn: np.ndarray  # the tree's features; those that a node has drawn come first
-    constant_until: np.ndarray  # the end of the node in which a feature was found constant
+    swaps: np.ndarray  # how to put them back, so that a node's draws depend on no other's
+    constant_in: np.ndarray  # the start and end of the node in which a feature was found constant
     ranks: np.ndarray  # two copies: one keeps those of the best split
     credits: np.ndarray  # the share of each lane's gain that counts
     features: np.ndarray
@@ -107,6 +108,7 @@ def allocate_buffers(
         Batch(
             ints(n_features),
             ints(n_features),
+            ints(2 * n_features),
             ints(both * LANES),
             aligned_empty(LANES, np.float64),
             *ints(6 * LANES).reshape(6, LANES),

@@ -95,7 +95,7 @@ def grow_tree(
     size, bag_weight, lightest = load_bag(part, bag.weights, bag.targets, n_outputs)
     for i in range(n_features):
         work.batch.undrawn[i] = bag.features[i]
-        work.batch.constant_until[bag.features[i]] = 0
+        work.batch.constant_in[2 * bag.features[i] + 1] = 0
     for label in range(n_outputs * criterion.n_classes):
         work.entries.class_stamps[label] = -1
     is_free = rules.min_weight_fraction_leaf == 0 and rules.min_impurity_decrease == 0
@@ -109,7 +109,7 @@ def grow_tree(
 
         if is_mixed and size >= rules.min_samples_split and depth < rules.max_depth:
             node = _enter_node(rules, criterion, work.entries, rows, slot, bag_weight, lightest)
-            split = find_split(table, work, node, features, slot * n_features, is_free)
+            split = find_split(table, work, node, features, is_free)
             decrease = split.gain / (n_outputs * bag_weight)
             if split.feature >= 0 and max(decrease, 0) >= rules.min_impurity_decrease:
                 ranks, cut = skip(work.batch.ranks, split.ranks_at), split.rank

@@ -19,7 +19,7 @@ from skforest_ext.jit.lanes import (
     where,
 )
 from skforest_ext.jit.pointers import AHEAD, Pointer, prefetch, skip
-from skforest_ext.jit.stream import draw_next
+from skforest_ext.jit.stream import random_below, random_word
 from skforest_ext.trees.criteria.base import NO_GAIN, Node
 from skforest_ext.trees.grower.buffers import Buffers
 from skforest_ext.trees.grower.histogram import Cut, best_cut
@@ -97,9 +97,8 @@ def _varied_lanes(work: Buffers, node: Node, n_lanes: int) -> int:
     varied = lane_bits(as_lanes(work.batch.lowest)[0] < as_lanes(work.batch.highest)[0])
     constant = ~varied & ((1 << n_lanes) - 1)
     while constant:
-        work.batch.constant_until[work.batch.features[lowest_bit(constant)]] = (
-            node.rows.start + node.rows.size
-        )
+        span = skip(work.batch.constant_in, 2 * work.batch.features[lowest_bit(constant)])
+        span[0], span[1] = node.rows.start, node.rows.start + node.rows.size
         constant &= constant - 1
     return varied
 
@@ -123,17 +122,18 @@ def _order_categorical_lanes(
 
 @inline
 def find_split(
-    table: RankTable, work: Buffers, node: Node, features: Features, position: int, is_free: bool
+    table: RankTable, work: Buffers, node: Node, features: Features, is_free: bool
 ) -> Split:
     """Search `per_split` random features, and more until one varies, as scikit-learn does.
 
     Levels that differ by no more than chance do not count as varying. A missing value first has
-    the lowest rank, and is then tried with the highest. `position` is where to read the random
-    stream. `is_free` says that no limit can forbid a split, so any that parts two rows will do.
+    the lowest rank, and is then tried with the highest. `is_free` says that no limit can forbid a
+    split, so any that parts two rows will do.
     """
     best = Split(NO_GAIN, NO_GAIN, -1, 0, 0, NONE_MISSING)
     n_drawn = spare_at = with_missing = 0
-    any_varied, spread = False, -1.0
+    any_varied, spread, undrawn, start = False, -1.0, work.batch.undrawn, node.rows.start
+    seed = int64(random_word(features.seed, start << 32 | node.rows.size))
     while with_missing or n_drawn < (features.per_split if any_varied else features.n_listed):
         n_lanes, is_retry, past_quota = 0, with_missing != 0, n_drawn >= features.per_split
         while with_missing:
@@ -143,11 +143,15 @@ def find_split(
             with_missing &= with_missing - 1
         quota = 0 if is_retry else features.n_listed if past_quota else features.per_split
         while n_lanes < LANES and n_drawn < quota:
-            feature = draw_next(
-                work.batch.undrawn, n_drawn, features.n_listed, features.seed, position + n_drawn
+            pick = n_drawn + random_below(seed, n_drawn, features.n_listed - n_drawn)
+            feature, undrawn[pick], work.batch.swaps[n_drawn] = (
+                undrawn[pick],
+                undrawn[n_drawn],
+                pick,
             )
+            undrawn[n_drawn], span = feature, skip(work.batch.constant_in, 2 * feature)
             _put_in_lane(table, work, n_lanes, feature, 0)
-            n_lanes += work.batch.constant_until[feature] <= node.rows.start
+            n_lanes += (start < span[0]) | (start + node.rows.size > span[1])
             n_drawn += 1
         if n_lanes == 0:
             continue
@@ -183,4 +187,7 @@ def find_split(
             spare_at = node.rows.stride * LANES - spare_at
             if cut.merit == np.inf:
                 break
+    for i in range(n_drawn - 1, -1, -1):
+        pick = work.batch.swaps[i]
+        undrawn[i], undrawn[pick] = undrawn[pick], undrawn[i]
     return best
