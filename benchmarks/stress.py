@@ -71,6 +71,10 @@ def awkward() -> None:
         "min_samples_leaf=20": (X, y, {"min_samples_leaf": 20}),
         "max_leaf_nodes=16": (X, y, {"max_leaf_nodes": 16}),
         "max_depth=2": (X, y, {"max_depth": 2}),
+        "absolute_error": (X, y, {"criterion": "absolute_error"}),
+        "poisson": (X, y - y.min() + 1, {"criterion": "poisson"}),
+        "monotonic_cst": (X, y, {"monotonic_cst": [0, 0, 0, 1, 1] + [0] * 5}),
+        "ccp_alpha=0.001": (X, y, {"ccp_alpha": 0.001}),
     }
     rows = [
         {"input": name} | _compare_forests(X, y, **settings)
@@ -88,9 +92,6 @@ def delegated() -> None:
         for name, (data, settings) in {
             'engine="sklearn"': ((X, y), {"engine": "sklearn"}),
             "sparse": ((words, (words[:, :500].sum(axis=1) > 1.2) * 1), {"max_features": "sqrt"}),
-            "absolute_error": ((X[:4000], y[:4000]), {"criterion": "absolute_error"}),
-            "poisson": ((X, y), {"criterion": "poisson"}),
-            "monotonic_cst": ((X, y), {"monotonic_cst": [1] + [0] * 9}),
         }.items()
     ]
     for member, n_rows in (

@@ -79,9 +79,9 @@ def lists_columns(categorical_features: Any) -> bool:
 
 
 def learn_schema(
-    X: Any, categorical_features: Any, by_subset: bool, owner: str
+    X: Any, categorical_features: Any, ordered: np.ndarray | None, owner: str
 ) -> tuple[Schema, Any]:
-    """The schema of X, and X encoded. Without `by_subset`, levels are ordered codes."""
+    """The schema of X, and X encoded. The columns `ordered` split by no subsets; None is all."""
     by_dtype, names = isinstance(categorical_features, str), column_names(X)
     X = check_table(X, owner, numeric=not lists_columns(categorical_features))
     check_size(X)
@@ -97,8 +97,15 @@ def learn_schema(
     if not listed:
         matrix = (numeric_frame(X) if has_only_numbers(X) else None) if is_frame(X) else X
     if matrix is None or matrix.dtype.kind not in "fiub":
-        subsets = range(schema.n_features) if by_dtype else listed
-        matrix = _learn_columns(schema, X, listed, subsets if by_subset else ())
+        subsets = (
+            set() if ordered is None else set(range(schema.n_features)) - set(ordered.tolist())
+        )
+        if listed - subsets:
+            raise ValueError(
+                f"Column {schema.label(min(listed - subsets))} is in categorical_features and has "
+                "a monotonic constraint, but subsets of levels have no order."
+            )
+        matrix = _learn_columns(schema, X, listed, subsets if by_dtype else listed)
     starts_blank = np.flatnonzero(np.isnan(matrix[0]))
     blanks = starts_blank[np.isnan(matrix[:, starts_blank]).all(axis=0)]
     return dataclasses.replace(schema, blanks=blanks.tolist()), matrix

@@ -76,6 +76,10 @@ _PARAMETERS = {
         "How far small nodes' values are drawn towards their ancestors': a split of that many "
         'draws counts half. "oob" chooses by out-of-bag error, and 0 is the textbook forest.',
     ),
+    "splitter": (
+        '"best" or "random"',
+        "Whether each feature offers its best cut or, as in extra trees, a random one.",
+    ),
     "trend": (
         'None or "linear"',
         'With "linear", each member learns the residual of its bag\'s linear trend, which '

@@ -18,6 +18,7 @@ from skforest_ext.trees.grower.rules import features_per_split
 
 _TREE_PARAMETERS = (
     "criterion",
+    "splitter",
     "max_depth",
     "min_samples_split",
     "min_samples_leaf",
@@ -72,7 +73,7 @@ class _BaseForest(BaseOOBEnsemble):
         )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"shrinkage": 0} | state)  # format 1 had none
+        super().__setstate__({"shrinkage": 0, "splitter": "best"} | state)  # as in format 1
 
     @property
     def shrinkage_(self) -> float:
@@ -137,6 +138,7 @@ class DecorrelatedForestClassifier(BaseOOBClassifier, _BaseForest):
         voting: str = "soft",
         categorical_features: Any = "from_dtype",
         shrinkage: float | str = "oob",
+        splitter: str = "best",
     ) -> None:
         self._keep_parameters(locals())
 
@@ -188,5 +190,6 @@ class DecorrelatedForestRegressor(BaseOOBRegressor, _BaseForest):
         trend: str | None = None,
         categorical_features: Any = "from_dtype",
         shrinkage: float | str = "oob",
+        splitter: str = "best",
     ) -> None:
         self._keep_parameters(locals())

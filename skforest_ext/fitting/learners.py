@@ -23,15 +23,15 @@ from skforest_ext.sampling.sampler import whole_draws
 from skforest_ext.sampling.weights import class_factors
 from skforest_ext.trees.criteria.catalogue import criterion_named
 from skforest_ext.trees.grower.grow import Bag
-from skforest_ext.trees.grower.grower import Grower
-from skforest_ext.trees.grower.prune import keep_best_splits
+from skforest_ext.trees.grower.grower import Ground, Grower
+from skforest_ext.trees.grower.random_cuts import tabulate_values
 from skforest_ext.trees.grower.ranks import build_rank_table
-from skforest_ext.trees.grower.rules import features_per_split, growing_rules
+from skforest_ext.trees.grower.rules import features_per_split, read_signs
 from skforest_ext.trees.grower.subsets import LevelCodes, tabulate_codes
 from skforest_ext.trees.native.fit import fit_native_tree, scale_columns, scale_targets
 from skforest_ext.trees.packed.forest import NO_VALUES, PackedTree, join_trees
 from skforest_ext.trees.packed.keys import make_keys
-from skforest_ext.trees.packed.unpacked import pack_tree, unpack_tree
+from skforest_ext.trees.packed.unpacked import pack_tree
 
 
 class Learner(ABC):
@@ -72,6 +72,8 @@ class TreeLearner(Learner):
         outputs, self.n_features = self.outputs, n_features
         self.shape = shape_of(self.schema, outputs, bool(data.coarsened.any()))
         self.y = data.targets.numbers[self.sources]
+        self.criterion = criterion_named(template.criterion)
+        self.criterion.check_targets(self.y, has_trend)
         self.factors = None
         if getattr(template, "class_weight", None) is not None:
             self.factors = multiply_weights(
@@ -124,7 +126,11 @@ class GrowerLearner(TreeLearner):
     def __init__(self, template: Any, data: TrainingSet, n_features: int, has_trend: bool) -> None:
         super().__init__(template, data, n_features, has_trend)
         assert data.ranks is not None
-        self.table = build_rank_table(data.ranks, data.kept_sources, data.n_jobs)
+        table, values = build_rank_table(data.ranks, data.kept_sources, data.n_jobs), None
+        if template.splitter == "random":
+            values = tabulate_values(self.X[data.kept], data.ranks.columns, data.ranks.n_distinct)
+        signs, n_levels = read_signs(template, *self.shape[:3]), int(self.schema.subset_sizes.max())
+        self.ground = Ground(self.X, self.sources, table, self.shape, n_levels, signs, values)
         orders = {column: self.schema.orders.get(column) for column in self.schema.subsets}
         self.codes = tabulate_codes(self.X[self.sources if orders else []], orders)
         n_tried = min(features_per_split(template.max_features, n_features), n_features)
@@ -135,24 +141,23 @@ class GrowerLearner(TreeLearner):
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_idle": []}
 
+    def _order_of(self, y: np.ndarray) -> np.ndarray:
+        order = np.arange(len(y)) if self.criterion.adds_up else np.argsort(y[:, 0], kind="stable")
+        return read_only(order.astype(np.int32))
+
     def _new_grower(self) -> tuple[Grower, Bag]:
         """With the parts of a bag that all trees share."""
-        rules = growing_rules(self.template, self.shape, len(self.y), self.n_features)
-        grower = Grower(
-            self.X,
-            self.sources,
-            self.table,
-            self.shape,
-            rules,
-            self.template.criterion,
-            int(self.schema.subset_sizes.max()),
+        grower, n_distinct = (
+            Grower(self.ground, self.template, self.n_features),
+            self.ground.table.n_distinct,
         )
         parts = (
+            self._order_of(self.y),
             NO_VALUES,
             self.y.T,
             self.shared_items,
             np.arange(self.shape.n_features, dtype=np.int32),
-            ((self.schema.subset_sizes > 0) & (self.table.n_distinct > 2)).view(np.uint8),
+            ((self.schema.subset_sizes > 0) & (n_distinct > 2)).view(np.uint8),
         )
         return grower, Bag._make(
             [*map(read_only, parts), LevelCodes(*map(read_only, self.codes)), 0]
@@ -170,21 +175,15 @@ class GrowerLearner(TreeLearner):
         if features is not None:
             bag = bag._replace(features=read_only(features))
         if residuals is not None:
-            bag = bag._replace(targets=read_only(residuals.T))
+            bag = bag._replace(order=self._order_of(residuals), targets=read_only(residuals.T))
         tree = grower.grow(bag, self.shared)
         self._idle.append((grower, common))
-        max_leaves = self.template.max_leaf_nodes
-        if max_leaves is not None and len(tree.leaf_rows) > max_leaves:
-            pruned = keep_best_splits(unpack_tree(tree, self.shape), max_leaves)
-            return pack_tree(pruned, self.shape, self.shared)
         return tree
 
 
 class NativeLearner(TreeLearner):
     def __init__(self, template: Any, data: TrainingSet, n_features: int, has_trend: bool) -> None:
         super().__init__(template, data, n_features, has_trend)
-        self.criterion = criterion_named(template.criterion)
-        self.criterion.check_targets(self.y, has_trend)
         self.columns = scale_columns(data.matrix[self.sources], data.coarsened)
         self.targets = scale_targets(self.y, self.criterion)
 

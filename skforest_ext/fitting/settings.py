@@ -35,7 +35,7 @@ class Settings(NamedTuple):
     root_seed: int
     n_jobs: int | None
 
-    def uses_grower(self, X: Any) -> bool:
+    def uses_grower(self, X: Any, n_outputs: int) -> bool:
         """Whether this package's own grower will grow the members."""
-        is_possible = is_tree(self.template) and is_covered(self.template)
+        is_possible = is_tree(self.template) and is_covered(self.template, n_outputs)
         return is_possible and self.engine == "auto" and not sparse.issparse(X)

@@ -1,6 +1,7 @@
 """Checking what `fit` was given, and preparing it once for all members."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -114,18 +115,18 @@ def prepare_training_set(
     )
 
 
-def _read_features(settings: Settings, X: Any) -> tuple[Schema, Any]:
+def _read_features(settings: Settings, X: Any, n_outputs: int) -> tuple[Schema, Any]:
     """The schema, and X as numbers."""
-    is_fast = settings.uses_grower(X)
+    is_fast = settings.uses_grower(X, n_outputs)
     if lists_columns(settings.categorical_features) and not (is_fast or sparse.issparse(X)):
         raise ValueError(
             "categorical_features lists columns to split by subsets of levels, which only this "
-            'package\'s own grower does. It needs trees, engine="auto", splitter="best", squared '
-            "error, Gini or entropy, and no ccp_alpha or monotonic_cst. Change those, or pass "
-            "categorical_features=None for ordered codes."
+            'package\'s own grower does. It needs trees, engine="auto", and for absolute error one '
+            "output. Change those, or pass categorical_features=None for ordered codes."
         )
     if is_tree(settings.template) or settings.has_trend:
-        return learn_schema(X, settings.categorical_features, is_fast, settings.owner)
+        constrained = np.flatnonzero(settings.template.monotonic_cst) if is_fast else None
+        return learn_schema(X, settings.categorical_features, constrained, settings.owner)
     table = check_table(X, settings.owner, numeric=False)
     check_size(table)
     return Schema(table.shape[1], column_names(X)), content_matrix(table)
@@ -136,7 +137,7 @@ def read_training_set(
 ) -> TrainingSet:
     """With an `earlier` schema, X is read by its columns."""
     X = X if earlier is None else earlier.align(X, settings.owner)
-    schema, matrix = _read_features(settings, X)
+    schema, matrix = _read_features(settings, X, math.prod(np.asarray(y).shape[1:]))
     schema = dataclasses.replace(schema, names=earlier.names) if earlier else schema
     targets = read_targets(y, matrix.shape[0], settings.classify, settings.owner)
     if not settings.classify:

@@ -127,9 +127,7 @@ def test_a_member_with_levels_takes_the_array_it_was_fitted_on(dtype, rng):
 
 
 @pytest.mark.parametrize(
-    "model",
-    [forest(engine="sklearn"), forest(ccp_alpha=1e-12), OOBBaggingRegressor(Ridge())],
-    ids=repr,
+    "model", [forest(engine="sklearn"), OOBBaggingRegressor(Ridge())], ids=repr
 )
 def test_listed_levels_are_never_silently_ordered_codes(model):
     X, y = linear_data()

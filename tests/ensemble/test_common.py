@@ -150,7 +150,7 @@ def test_settings_that_the_trees_own_fit_takes(Forest, parameters, rng):
         (y > 7, DecisionTreeClassifier) if is_classifier(Forest()) else (y, DecisionTreeRegressor)
     )
     limits = parameters | {"max_features": None, "min_samples_leaf": 15, "max_depth": 2}
-    model = Forest(1, bootstrap=False, **limits).fit(X, y)
+    model = Forest(1, bootstrap=False, engine="sklearn", **limits).fit(X, y)
     ours, theirs = model.estimators_[0].tree_, Tree(**limits).fit(X, y).tree_
     assert model.engine_ == "sklearn"
     assert_allclose(np.sort(ours.value, axis=0), np.sort(theirs.value, axis=0))

@@ -69,6 +69,7 @@ def estimators(draw, n_features, n_outputs):
     criteria = ["gini", "entropy"] if classify else ["squared_error", "absolute_error", "poisson"]
     tree = {
         "criterion": usually(*criteria),
+        "splitter": usually("best", "random"),
         "max_depth": usually(None, 1, 4),
         "min_samples_leaf": usually(1, 3, 0.3),
         "min_weight_fraction_leaf": usually(0.0, 0.1),
@@ -93,7 +94,7 @@ def estimators(draw, n_features, n_outputs):
     )
     if hasattr(model, "estimator"):
         Tree = DecisionTreeClassifier if classify else DecisionTreeRegressor
-        settings["estimator"] = st.builds(Tree, splitter=usually("best", "random"), **tree)
+        settings["estimator"] = st.builds(Tree, **tree)
         settings |= {"max_features": usually(1.0, 0.5), "bootstrap_features": usually(False, True)}
     else:
         settings |= tree | {"max_features": usually(model.max_features, 1, None, "oob")}

@@ -6,6 +6,7 @@ its left. `left`, `before`, `after` and `total` point at sums by channel, as lan
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ class Entries(NamedTuple):
     amounts: np.ndarray
     class_channels: np.ndarray
     class_stamps: np.ndarray  # the node in which each class last got a channel
+    means: np.ndarray  # by output, in regression
 
 
 class Node(NamedTuple):
@@ -43,6 +45,9 @@ class Node(NamedTuple):
 
     criterion: "GrownCriterion"
     rows: Rows
+    slot: int
+    means: Pointer
+    extras: Any  # the grower's, which may forbid a cut
     n_weight_channels: int  # the first channels, whose sum is a cell's weight
     n_target_channels: int
     n_channels: int
@@ -50,6 +55,14 @@ class Node(NamedTuple):
     min_samples_leaf: int
     min_weight_leaf: float
     lightest_row: float
+
+
+class Pooled(NamedTuple):
+    """A tree's nodes, as far as they follow from its leaves."""
+
+    values: np.ndarray
+    variances: np.ndarray  # summed over columns; in a leaf, its impurity summed over outputs
+    mean_of_leaves: Callable[[np.ndarray], np.ndarray]
 
 
 class _Outputs(NamedTuple):
@@ -67,9 +80,12 @@ class Criterion(_Outputs):
     # With these two, split nodes need not be stored: they follow from the leaves.
     pools_leaves: ClassVar = False
 
-    def pooled_impurities(self, values: np.ndarray, variances: np.ndarray) -> np.ndarray:
-        """Summed over outputs, of nodes with these values, and variances summed over columns."""
-        return variances
+    may_forbid_cuts: ClassVar = False
+    adds_up: ClassVar = True  # if not, cuts are scored by `side_costs`, on rows sorted by target
+
+    def pooled_impurities(self, nodes: "Pooled") -> np.ndarray:
+        """Every node's, summed over outputs."""
+        return nodes.variances
 
     def check_targets(self, y: np.ndarray, has_trend: bool) -> None:
         """Raise a `ValueError` if it has no meaning for them."""
@@ -104,6 +120,10 @@ class GrownCriterion(Criterion, ABC):
     @abstractmethod
     def count_directions(self, node: Node) -> int:
         """In how many independent ways the node's targets can differ."""
+
+    @abstractmethod
+    def side_values(self, node: Node, left: Pointer, total: Pointer, left_weight: Any) -> Any:
+        """Of one output: what the two sides would predict, in the last column."""
 
     @abstractmethod
     def leaf_value(self, rows: Rows, out: Pointer) -> float:

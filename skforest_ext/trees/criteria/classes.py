@@ -1,6 +1,7 @@
 """What criteria for classes share. Each class that is present has a channel for its weight."""
 
 from abc import abstractmethod
+from typing import Any
 
 import numpy as np
 from numba import int64
@@ -40,6 +41,10 @@ class ClassCriterion(GrownCriterion):
             if output == 0:
                 n_first = n_present
         return n_first, n_present, self.n_outputs
+
+    @inline
+    def side_values(self, node: Node, left: Pointer, total: Pointer, left_weight: Any) -> Any:
+        return left[1] / left_weight, (total[1] - left[1]) / (node.rows.weight - left_weight)
 
     @inline
     def leaf_value(self, rows: Rows, out: Pointer) -> float:

@@ -11,7 +11,7 @@ from scipy import special
 from skforest_ext.jit.compiler import inline
 from skforest_ext.jit.lanes import filled_like, maximum, split_exponent
 from skforest_ext.jit.pointers import Pointer
-from skforest_ext.trees.criteria.base import Node
+from skforest_ext.trees.criteria.base import Node, Pooled
 from skforest_ext.trees.criteria.classes import ClassCriterion
 
 _LOG_2, _SQRT_2 = float(np.log(2)), float(np.sqrt(2))
@@ -39,8 +39,8 @@ def _sides_log(left: Any, total: Any) -> Any:
 class Entropy(ClassCriterion):
     names = ("entropy", "log_loss")
 
-    def pooled_impurities(self, values: np.ndarray, variances: np.ndarray) -> np.ndarray:
-        return special.entr(values).sum(axis=1) / _LOG_2
+    def pooled_impurities(self, nodes: Pooled) -> np.ndarray:
+        return special.entr(nodes.values).sum(axis=1) / _LOG_2
 
     @inline
     def impurity_of(self, share: float) -> float:

@@ -1,4 +1,4 @@
-"""Any criterion's gain and bound, under the limits on the size of a leaf."""
+"""Any criterion's gain and bound, under the limits on a leaf."""
 
 from typing import Any
 
@@ -22,10 +22,13 @@ def least_leaf_weight(node: Node) -> float:
 
 
 @inline
-def split_gain(node: Node, left: Pointer, total: Pointer) -> Any:
-    """`NO_GAIN` if a leaf is too small."""
+def split_gain(node: Node, left: Pointer, total: Pointer, signs: Any) -> Any:
+    """`NO_GAIN` if a leaf is too small, or the sides go against the features' `signs`."""
     left_weight = weight_of(node, left)
     gain = node.criterion.gain(node, left, total, left_weight)
+    if node.extras.is_constrained():
+        low, high = node.criterion.side_values(node, left, total, left_weight)
+        gain = where(node.extras.allows(node.slot, signs, low, high), gain, NO_GAIN)
     if node.min_weight_leaf > 0:
         lighter = minimum(left_weight, node.rows.weight - left_weight)
         gain = where(lighter >= node.min_weight_leaf, gain, NO_GAIN)

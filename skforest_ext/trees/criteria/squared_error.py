@@ -37,7 +37,7 @@ def least_weight_product(node: Node, start: Any, end: Any) -> Any:
 
 
 @inline
-def _mean_above_first(rows: Rows, output: int) -> float:
+def mean_above_first(rows: Rows, output: int) -> float:
     """Measured from the first value, so that a large offset costs no precision."""
     values, total = skip(rows.targets, output * rows.stride), 0.0 if output else rows.first_excess
     for i in range(rows.size if output else 0):
@@ -58,7 +58,8 @@ class SquaredError(GrownCriterion):
             values = skip(rows.targets, output * rows.stride)
             channels = skip(entries.channels, (output + 1) * rows.stride)
             amounts = skip(entries.amounts, (output + 1) * rows.stride)
-            first, mean = values[0], _mean_above_first(rows, output)
+            first, mean = values[0], mean_above_first(rows, output)
+            entries.means[output] = first + mean
             for i in range(rows.size):
                 residual = values[i] - first - mean
                 entries.channels[i], entries.amounts[i] = 0, rows.weights[i]
@@ -91,11 +92,16 @@ class SquaredError(GrownCriterion):
         return self.n_outputs
 
     @inline
+    def side_values(self, node: Node, left: Pointer, total: Pointer, left_weight: Any) -> Any:
+        residual, mean = left[1] - left[2], node.means[0]
+        return residual / left_weight + mean, mean - residual / (node.rows.weight - left_weight)
+
+    @inline
     def leaf_value(self, rows: Rows, out: Pointer) -> float:
         impurity = 0.0
         for output in range(self.n_outputs):
             values = skip(rows.targets, output * rows.stride)
-            mean = _mean_above_first(rows, output)
+            mean = mean_above_first(rows, output)
             out[output] = values[0] + mean
             for i in range(rows.size):
                 residual = values[i] - values[0] - mean

@@ -104,7 +104,13 @@ def allocate_buffers(
             floats(both * criterion.n_outputs),
             ints(4 * capacity + 4),
         ),
-        Entries(ints(n_entries), floats(n_entries), ints(n_channels), ints(n_channels)),
+        Entries(
+            ints(n_entries),
+            floats(n_entries),
+            ints(n_channels),
+            ints(n_channels),
+            floats(n_channels),
+        ),
         Batch(
             ints(n_features),
             ints(n_features),

@@ -1,16 +1,23 @@
 """From a bag to a packed tree."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from skforest_ext.jit.compiler import kernel
 from skforest_ext.jit.lanes import where
 from skforest_ext.jit.pointers import AHEAD, pointer, prefetch, read_only, skip
 from skforest_ext.trees.grower.buffers import allocate_buffers
+from skforest_ext.trees.grower.extras import NoExtras, allocate_extras
 from skforest_ext.trees.grower.grow import Bag, Sprout, allocate_sprout, grow_tree
+from skforest_ext.trees.grower.histogram import ByCells
+from skforest_ext.trees.grower.prune import pruned
 from skforest_ext.trees.grower.ranks import RankTable
-from skforest_ext.trees.grower.rules import Rules
+from skforest_ext.trees.grower.rowwise import allocate_by_rows
+from skforest_ext.trees.grower.rules import growing_rules
 from skforest_ext.trees.packed.forest import NO_VALUES, PackedTree, Shape, narrowest
 from skforest_ext.trees.packed.nodes import IS_SUBSET, Fields, choose_layout, encode_nodes
+from skforest_ext.trees.packed.unpacked import pack_tree, unpack_tree
 
 
 @kernel
@@ -50,45 +57,63 @@ def _sort_out_nodes(tree: Sprout, n_nodes: int, slots: np.ndarray) -> int:
     return n_numeric
 
 
+class Ground(NamedTuple):
+    """What all the trees of a forest grow from. Row `i` of `table` is `X[sources[i]]`."""
+
+    X: np.ndarray
+    sources: np.ndarray
+    table: RankTable
+    shape: Shape
+    n_levels: int
+    signs: np.ndarray | None
+    values: tuple[np.ndarray, np.ndarray] | None  # of each rank, for random cuts
+
+
 class Grower:
     """Grows trees one after another in the same buffers. Not for two threads at once."""
 
-    def __init__(
-        self,
-        X: np.ndarray,
-        sources: np.ndarray,
-        table: RankTable,
-        shape: Shape,
-        rules: Rules,
-        criterion: str,
-        n_levels: int,
-    ) -> None:
-        """Row `i` of `table` has the ranks of `X[sources[i]]`."""
-        self._X, self._sources, self._table = read_only(X), read_only(sources), table.frozen()
-        self._shape, self._rules, self._criterion = shape, rules, criterion
-        self._work = allocate_buffers(rules.criterion, len(sources), shape.n_features, n_levels)
-        self._sprout = allocate_sprout(
-            rules, len(sources), 4 * len(sources) * (n_levels > 0) + n_levels + 2
-        )
+    def __init__(self, ground: Ground, template: Any, n_features: int) -> None:
+        """Each tree has `n_features` of the features."""
+        self._X, self._sources = read_only(ground.X), read_only(ground.sources)
+        self._table, self._shape, self._template = ground.table.frozen(), ground.shape, template
+        n_rows, n_levels = len(ground.sources), ground.n_levels
+        rules = self._rules = growing_rules(template, ground.shape, n_rows, n_features)
+        self._work = allocate_buffers(rules.criterion, n_rows, ground.shape.n_features, n_levels)
+        self._sprout = allocate_sprout(rules, n_rows, 4 * n_rows * (n_levels > 0) + n_levels + 2)
         self._slots = np.empty(len(self._sprout.children), np.int64)
-        self._no_inner = np.empty((0, shape.width + 1))
+        self._no_inner = np.empty((0, ground.shape.width + 1))
+        self._cutter = ByCells() if rules.criterion.adds_up else allocate_by_rows(n_rows)
+        self._extras: Any = NoExtras()
+        if not rules.simplicity:
+            self._extras = allocate_extras(
+                template, rules, len(self._slots), ground.signs, ground.values
+            )
 
     def grow(self, bag: Bag, shared: np.ndarray) -> PackedTree:
+        tree, ccp_alpha = self._grow_whole(bag, shared), self._template.ccp_alpha
+        if ccp_alpha or self._template.max_leaf_nodes:  # packing also puts the nodes depth first
+            return pack_tree(pruned(unpack_tree(tree, self._shape), ccp_alpha), self._shape, shared)
+        return tree
+
+    def _grow_whole(self, bag: Bag, shared: np.ndarray) -> PackedTree:
         n_nodes, n_own, n_pooled = grow_tree(
-            self._table, self._rules, bag, self._work, self._sprout
+            self._table, self._rules, bag, self._work, self._sprout, self._extras, self._cutter
         )
         pool_room, own_room = len(self._sprout.pool), len(self._sprout.own_values)
         pool_needed = n_pooled + len(self._work.levels.listed)
         if pool_needed > pool_room or n_own > own_room:
             rooms = max(pool_room, 2 * pool_needed), max(own_room, 2 * n_own)
             self._sprout = allocate_sprout(self._rules, len(self._sources), *rooms)
-            return self.grow(bag, shared)
+            return self._grow_whole(bag, shared)
 
         tree, n_leaves = self._sprout, (n_nodes + 1) // 2
         numeric = self._slots[: _sort_out_nodes(tree, n_nodes, self._slots)]
-        place_thresholds(
-            self._X, self._sources, tree.features, tree.below, tree.above, numeric, tree.thresholds
-        )
+        if self._template.splitter == "best":
+            sides = tree.features, tree.below, tree.above
+            place_thresholds(self._X, self._sources, *sides, numeric, tree.thresholds)
+        inner = self._no_inner
+        if getattr(self._extras, "keeps_values", False):
+            inner = self._extras.values[np.flatnonzero(tree.children[:n_nodes])]
         fields = Fields(tree.children, tree.features, tree.flags, tree.thresholds, tree.items)
         layout = choose_layout(self._shape.n_features, n_nodes, self._shape.needs_float64)
         return PackedTree(
@@ -100,6 +125,6 @@ class Grower:
             own_impurities=tree.own_impurities[:n_own].copy(),
             leaf_rows=narrowest(tree.n_rows[:n_leaves]),
             leaf_weights=narrowest(tree.weights[:n_leaves]),
-            inner=self._no_inner,
-            criterion=self._criterion,
+            inner=inner,
+            criterion=self._template.criterion,
         )

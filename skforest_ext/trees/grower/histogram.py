@@ -100,7 +100,9 @@ def _add_rows(work: Buffers, node: Node, first: int, n_rows: int, n_lanes: int) 
 
 
 @inline
-def _best_edges(work: Buffers, node: Node, n_cells: int, last_cells: Lanes) -> tuple[Lanes, Lanes]:
+def _best_edges(
+    work: Buffers, node: Node, n_cells: int, last_cells: Lanes, signs: Lanes
+) -> tuple[Lanes, Lanes]:
     """Turn the histogram into running sums. Per lane: the best gain, and the cell it follows."""
     sums, width = as_lanes(work.histogram.sums), node.n_channels
     for i in range(2 * width, (n_cells + 1) * width):
@@ -108,7 +110,7 @@ def _best_edges(work: Buffers, node: Node, n_cells: int, last_cells: Lanes) -> t
     total = skip(sums, n_cells * width)
     best_gains, best_cells = filled_like(sums[0], NO_GAIN), filled_like(sums[0], 0.0)
     for cell in range(n_cells - 1):
-        gains = split_gain(node, skip(sums, (cell + 1) * width), total)
+        gains = split_gain(node, skip(sums, (cell + 1) * width), total, signs)
         better = (gains > best_gains) & (last_cells > np.float64(cell))
         best_gains = where(better, gains, best_gains)
         best_cells = where(better, np.float64(cell), best_cells)
@@ -135,7 +137,14 @@ def _copy_cell(work: Buffers, node: Node, cell: int, lane: int, out: Pointer) ->
 
 @inline
 def _search_open_cells(
-    work: Buffers, node: Node, ranks: Pointer, lane: int, shift: int, idle: float, best: Cut
+    work: Buffers,
+    node: Node,
+    ranks: Pointer,
+    lane: int,
+    shift: int,
+    idle: float,
+    sign: float,
+    best: Cut,
 ) -> Cut:
     lowest, n_picked = int64(work.batch.lowest[lane]), 0
     for i in range(node.rows.size):
@@ -157,7 +166,7 @@ def _search_open_cells(
         for channel in range(node.n_target_channels, node.n_channels):
             work.histogram.left[channel] += 1.0
         if next_rank != rank:
-            gain = split_gain(node, work.histogram.left, work.histogram.total)
+            gain = split_gain(node, work.histogram.left, work.histogram.total, sign)
             merit = (gain - idle) * work.batch.credits[lane]
             if merit > best.merit:
                 best = Cut(merit, lane, rank + lowest)
@@ -165,13 +174,9 @@ def _search_open_cells(
 
 
 @inline
-def best_cut(
+def _best_cut(
     work: Buffers, node: Node, ranks: Pointer, n_lanes: int, lanes: int, to_beat: float
 ) -> Cut:
-    """The best cut in the lanes whose bits are set in `lanes`, all below `n_lanes`.
-
-    Leaves the node's sums by channel in `work.histogram.total`.
-    """
     rank_lanes, cells = as_lanes(ranks), as_lanes(work.histogram.cells)
     lowest = as_lanes(work.batch.lowest)[0]
     spans = as_lanes(work.batch.highest)[0] - lowest
@@ -193,7 +198,8 @@ def best_cut(
                 cells[i] = _place_of(node, (rank_lanes[first + i] - lowest) >> shifts)
         _add_rows(work, node, first, n_rows, n_lanes)
 
-    gains, edges = _best_edges(work, node, n_cells, last_cells)
+    signs = node.extras.signs_of(work.batch.features, n_lanes)
+    gains, edges = _best_edges(work, node, n_cells, last_cells, signs)
     _copy_cell(work, node, n_cells, 0, work.histogram.total)
     idle = node.criterion.idle_gain(node, work.histogram.total)
     credits = as_lanes(work.batch.credits)[0]
@@ -219,6 +225,26 @@ def best_cut(
             lane = lowest_bit(open_lanes)
             open_lanes &= open_lanes - 1
             best = _search_open_cells(
-                work, node, ranks, lane, int64(lane_of(shifts, lane)), idle, best
+                work,
+                node,
+                ranks,
+                lane,
+                int64(lane_of(shifts, lane)),
+                idle,
+                lane_of(signs, lane),
+                best,
             )
     return best
+
+
+class ByCells(NamedTuple):
+    """Finds cuts under a criterion that adds up."""
+
+    unused: int = 0
+
+    @inline
+    def best_cut(
+        self, work: Buffers, node: Node, ranks: Pointer, n_lanes: int, lanes: int, to_beat: float
+    ) -> Cut:
+        """The best in the lanes whose bits are set in `lanes`, all below `n_lanes`."""
+        return _best_cut(work, node, ranks, n_lanes, lanes, to_beat)

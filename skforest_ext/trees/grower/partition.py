@@ -13,13 +13,13 @@ from skforest_ext.trees.grower.sorting import LOW_HALF
 
 @inline
 def load_bag(
-    part: Partition, weights: Pointer, targets: Pointer, n_outputs: int
+    part: Partition, order: Pointer, weights: Pointer, targets: Pointer, n_outputs: int
 ) -> tuple[int, float, float]:
     """Put the bag's rows in the first copy. Return their number, total weight and least weight."""
     size, total, lightest = 0, 0.0, np.inf
-    for row in range(part.capacity):
-        part.numbers[size] = row
-        size += weights[row] > 0
+    for i in range(part.capacity):
+        part.numbers[size] = order[i]
+        size += weights[order[i]] > 0
     for i in range(size):
         row = part.numbers[i]
         part.weights[i] = weights[row]
@@ -54,7 +54,8 @@ def divide(
 ) -> tuple[int, int, int]:
     """Move the rows up to `rank` to the front of the other copy, and the rest to its back.
 
-    Returns how many go left, and the two rows on either side of the cut.
+    Either side keeps their order, or reverses it. Returns how many go left,
+    and the two rows on either side of the cut.
     """
     to = to_copy * part.capacity + rows.start
     numbers, weights = skip(part.numbers, to), skip(part.weights, to)

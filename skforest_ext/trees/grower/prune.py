@@ -1,21 +1,24 @@
-"""Cutting a grown tree back."""
-
-import heapq
+"""Cutting a grown tree back by cost and complexity."""
 
 import numpy as np
 
+from skforest_ext.jit.compiler import kernel
 from skforest_ext.trees.packed.unpacked import UnpackedTree
 
 
-def keep_best_splits(tree: UnpackedTree, max_leaves: int) -> UnpackedTree:
-    """The tree that growing best first would have given."""
-    gains, left = tree.gains(), np.full(len(tree.left), -1)
-    frontier = [(0.0, 0)] if tree.left[0] >= 0 else []
-    while frontier and max_leaves > 1:
-        node = heapq.heappop(frontier)[1]
-        left[node] = tree.left[node]
-        max_leaves -= 1
-        for child in (tree.left[node], tree.right[node]):
-            if tree.left[child] >= 0:
-                heapq.heappush(frontier, (-gains[child], child))
+@kernel
+def _prune(left: np.ndarray, costs: np.ndarray) -> None:
+    """`costs` come as each node's as a leaf, and become the least of its subtree."""
+    for node in range(left.size - 1, -1, -1):
+        if left[node] >= 0:
+            as_split = costs[left[node]] + costs[left[node] + 1]
+            left[node] = left[node] if as_split < costs[node] else -1
+            costs[node] = min(costs[node], as_split)
+
+
+def pruned(tree: UnpackedTree, ccp_alpha: float) -> UnpackedTree:
+    """The smallest subtree with the least impurity plus `ccp_alpha` for each leaf."""
+    left = tree.left.copy()
+    if ccp_alpha:
+        _prune(left, tree.weights / tree.weights[0] * tree.impurities + ccp_alpha)
     return tree._replace(left=left)

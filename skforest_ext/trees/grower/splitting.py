@@ -1,6 +1,6 @@
 """The best split of a node: which features are tried, and where missing values go."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64
@@ -22,7 +22,7 @@ from skforest_ext.jit.pointers import AHEAD, Pointer, prefetch, skip
 from skforest_ext.jit.stream import random_below, random_word
 from skforest_ext.trees.criteria.base import NO_GAIN, Node
 from skforest_ext.trees.grower.buffers import Buffers
-from skforest_ext.trees.grower.histogram import Cut, best_cut
+from skforest_ext.trees.grower.histogram import Cut
 from skforest_ext.trees.grower.ranks import RankTable
 from skforest_ext.trees.grower.subsets import order_levels
 
@@ -47,6 +47,7 @@ class Split(NamedTuple):
     ranks_at: int  # row i goes left if work.batch.ranks[ranks_at + i * LANES] <= rank
     rank: int
     missing: int
+    threshold: float  # if it was drawn
 
 
 @inline
@@ -122,7 +123,7 @@ def _order_categorical_lanes(
 
 @inline
 def find_split(
-    table: RankTable, work: Buffers, node: Node, features: Features, is_free: bool
+    table: RankTable, work: Buffers, node: Node, features: Features, cutter: Any, is_free: bool
 ) -> Split:
     """Search `per_split` random features, and more until one varies, as scikit-learn does.
 
@@ -130,7 +131,7 @@ def find_split(
     the lowest rank, and is then tried with the highest. `is_free` says that no limit can forbid a
     split, so any that parts two rows will do.
     """
-    best = Split(NO_GAIN, NO_GAIN, -1, 0, 0, NONE_MISSING)
+    best = Split(NO_GAIN, NO_GAIN, -1, 0, 0, NONE_MISSING, np.nan)
     n_drawn = spare_at = with_missing = 0
     any_varied, spread, undrawn, start = False, -1.0, work.batch.undrawn, node.rows.start
     seed = int64(random_word(features.seed, start << 32 | node.rows.size))
@@ -161,21 +162,29 @@ def find_split(
         lanes = _varied_lanes(work, node, n_lanes)
         if lanes == 0:
             continue
-        idle = 0
-        if work.has_levels and node.rows.size > 2:
+        idle, is_drawn = (
+            0,
+            node.extras.draws_cuts(
+                work.batch, node.rows, features.is_unordered, ranks, lanes, seed
+            ),
+        )
+        if work.has_levels and node.rows.size > 2 and not is_drawn:
             idle, spread = _order_categorical_lanes(work, node, features, ranks, lanes, spread)
         varied = lanes & ~idle
         any_varied |= varied != 0
         if past_quota and varied and not is_retry:
             lanes = varied & -varied
         with_missing = lane_bits(as_lanes(work.batch.lowest)[0] == 0) & lanes
+        if is_drawn:
+            as_lanes(work.batch.lowest)[0] = filled_like(lane_numbers(), 1)
 
         if is_free and node.rows.size == 2:
             cut = Cut(np.inf, lowest_bit(lanes), int64(work.batch.lowest[lowest_bit(lanes)]))
         else:
-            cut = best_cut(work, node, ranks, n_lanes, lanes, best.merit)
+            cut = cutter.best_cut(work, node, ranks, n_lanes, lanes, best.merit)
         if cut.lane >= 0:
-            missing = SENT_RIGHT if is_retry else (with_missing >> cut.lane) & 1
+            threshold, drew_right = node.extras.drawn_cut(cut.lane)
+            missing = SENT_RIGHT if is_retry else ((with_missing >> cut.lane) & 1) << drew_right
             best = Split(
                 cut.merit / work.batch.credits[cut.lane],
                 cut.merit,
@@ -183,10 +192,13 @@ def find_split(
                 spare_at + cut.lane,
                 cut.rank,
                 missing,
+                threshold,
             )
             spare_at = node.rows.stride * LANES - spare_at
             if cut.merit == np.inf:
                 break
+        if is_drawn:
+            with_missing = 0
     for i in range(n_drawn - 1, -1, -1):
         pick = work.batch.swaps[i]
         undrawn[i], undrawn[pick] = undrawn[pick], undrawn[i]

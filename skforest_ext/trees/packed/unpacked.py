@@ -9,6 +9,7 @@ from scipy import sparse
 from skforest_ext.classes import align_shares
 from skforest_ext.jit.compiler import kernel
 from skforest_ext.jit.gate import FINITE, admit
+from skforest_ext.trees.criteria.base import Pooled
 from skforest_ext.trees.criteria.catalogue import criterion_named
 from skforest_ext.trees.packed.forest import NO_POOL, NO_VALUES, PackedTree, Shape, narrowest
 from skforest_ext.trees.packed.nodes import (
@@ -120,8 +121,15 @@ def unpack_tree(tree: PackedTree, shape: Shape) -> UnpackedTree:
     if len(tree.inner):
         values[is_split], impurities[is_split] = tree.inner[:, :-1], tree.inner[:, -1]
     else:
-        pooled = criterion_named(tree.criterion).pooled_impurities
-        impurities[is_split] = pooled(values[is_split], variances[is_split]) / shape.n_outputs
+
+        def mean_of_leaves(numbers: np.ndarray) -> np.ndarray:
+            _pool_leaves(left, n_rows, weights, numbers.reshape(-1, 1), np.zeros(n_nodes))
+            return numbers
+
+        pooled = criterion_named(tree.criterion).pooled_impurities(
+            Pooled(values, variances, mean_of_leaves)
+        )
+        impurities[is_split] = pooled[is_split] / shape.n_outputs
 
     subset_nodes = np.flatnonzero(fields.flags & IS_SUBSET).tolist()
     return UnpackedTree(

@@ -24,9 +24,14 @@ COLUMNS = {
 }
 
 
+REGRESSION = ("squared_error", "poisson", "absolute_error")
+CRITERIA = (*REGRESSION, "gini", "entropy")
+
+
 def single_tree(criterion, **limits):
-    is_regression = criterion == "squared_error"
-    Forest = DecorrelatedForestRegressor if is_regression else DecorrelatedForestClassifier
+    Forest = (
+        DecorrelatedForestRegressor if criterion in REGRESSION else DecorrelatedForestClassifier
+    )
     return Forest(
         1, criterion=criterion, max_features=None, bootstrap=False, random_state=0, **limits
     )
@@ -49,12 +54,15 @@ def check_every_node(
     forest.fit(X, y, sample_weight=weights, groups=np.arange(len(X)))
     assert forest.engine_ == "fast"
     tree, paths = forest.estimators_[0].tree_, forest.decision_path(X)[0].tocsc()
-    Stump = DecisionTreeRegressor if criterion == "squared_error" else DecisionTreeClassifier
+    Stump = DecisionTreeRegressor if criterion in REGRESSION else DecisionTreeClassifier
     by_size = np.argsort(-tree.n_node_samples, kind="stable")
     for node in np.r_[
         by_size[: max_nodes // 2], by_size[max_nodes // 2 :: 1 + 2 * len(by_size) // max_nodes]
     ]:
         rows = paths[:, [node]].indices
+        if criterion == "poisson" and not y[rows].any(axis=0).all():
+            assert gain_at(tree, node) is None
+            continue
         least_share = min_weight_fraction_leaf * weights.sum() / weights[rows].sum()
         stump = (
             Stump(
@@ -77,7 +85,7 @@ def check_every_node(
             assert_allclose(gain_at(tree, node), best, rtol=1e-9, atol=1e-9)
 
 
-@pytest.mark.parametrize("criterion", ["squared_error", "gini", "entropy"])
+@pytest.mark.parametrize("criterion", CRITERIA)
 @given(
     seed=st.integers(0, 2**16),
     n_rows=st.sampled_from([2, 7, 40, 150, 700, 3000]),
@@ -105,7 +113,11 @@ def test_every_split_has_the_best_gain(
     rng = np.random.default_rng(seed)
     X = np.column_stack([COLUMNS[kind](rng, n_rows) for kind in kinds]).astype(np.float32)
     y = signal * np.sin(np.nan_to_num(X[:, :1], nan=1.0)) + rng.normal(size=(n_rows, n_outputs))
-    if criterion != "squared_error":
+    if criterion == "poisson":
+        y = rng.poisson(np.exp(y)) + (np.arange(n_rows) == 0)[:, None]
+    elif criterion == "absolute_error":
+        y, n_outputs = y.round(1), 1
+    elif criterion != "squared_error":
         y = np.digitize(y, np.linspace(-1.5, 1.5, n_classes + 1)[1:-1])
     weights = {
         "none": np.ones(n_rows),
@@ -126,7 +138,7 @@ def test_ranks_of_three_bytes(criterion, rng):
     check_every_node(X, y, np.ones(len(y)), criterion, min_samples_leaf=50, max_nodes=8)
 
 
-@pytest.mark.parametrize("criterion", ["squared_error", "gini", "entropy"])
+@pytest.mark.parametrize("criterion", CRITERIA)
 @pytest.mark.parametrize(
     "limits",
     [
@@ -142,7 +154,9 @@ def test_limits_give_scikit_learns_tree(criterion, limits, rng):
     X, weights = rng.normal(size=(500, 4)), rng.lognormal(size=500)
     y = X[:, 0] + np.sin(2 * X[:, 1]) + rng.normal(size=500)
     Tree = DecisionTreeRegressor
-    if criterion != "squared_error":
+    if criterion == "poisson":
+        y = np.exp(y / 2)
+    elif criterion not in REGRESSION:
         y, Tree = np.digitize(y, [-1, 1]), DecisionTreeClassifier
     ours = single_tree(criterion, **limits).fit(X, y, sample_weight=weights).estimators_[0]
     theirs = Tree(criterion=criterion, **limits).fit(X, y, sample_weight=weights)
