@@ -20,8 +20,9 @@ _COPIES_OF_RARE_TARGET = 4  # more, and it may be the usual target there, as a l
 _LEAST_EVIDENCE = 8
 # From where to where each sign comes to count in full.
 _DISAGREEING, _ALONE, _HEAVY_REPEATS, _UNEVENNESS = (0.05, 0.15), (0.1, 0.3), (5, 10), (0.25, 0.5)
-# The share of the weight that must lie where X recurs with other targets: for counts, and else.
-_COUNTED_SHARE, _AGGREGATED_SHARE = 0.05, 0.25
+# The share of the weight that lies where X recurs with other targets, from which whole weights
+# may be counts, any weights are of an aggregated table, and whole weights must be counts.
+_MAYBE_COUNTED, _AGGREGATED_SHARE, _SURELY_COUNTED = 0.05, 0.25, 0.5
 
 
 def _ramp(value: Any, ends: tuple[float, float]) -> Any:
@@ -45,20 +46,32 @@ class DistinctRows:
         self._has_rare_target = (shares < _RARE_TARGET) & (
             shares * self._n_targets[self.x_numbers] < _RARE_AT_X
         )
-        self._has_rare_target &= target_ranks.max() * _RARE_TARGET > 1
+        is_many_valued = target_ranks.max() * _RARE_TARGET > 1
+        self._has_rare_target &= is_many_valued
+        self._has_common_target = (shares * len(rows) > 1.5) & ~(
+            is_many_valued & (shares < _RARE_TARGET)
+        )
         self._luck = (hash_ranks(target_ranks[:1, rows], content.hashes[rows]) >> 11) * 2.0**-53
 
     def _aggregated_share(self, weights: np.ndarray) -> float:
         """If rows were single observations, some of these would agree in y too, and be repeats."""
-        return float(np.average(self._disagrees & ~self._has_rare_target, weights=weights))
+        return float(np.average(self._disagrees & self._has_common_target, weights=weights))
 
     def counts_in(self, weights: np.ndarray) -> np.ndarray | None:
         """Where no row repeats: the weights as numbers of rows, if that is what they are."""
-        if self._aggregated_share(weights) >= _COUNTED_SHARE:
-            for counts in (weights, weights / weights.min()):
-                if counts.max() < 2**40 and np.allclose(counts, np.round(counts), 1e-9, 0):
-                    return np.round(counts).astype(np.int64)
+        share = self._aggregated_share(weights)
+        for scaled in (weights, weights / weights.min()) if share >= _MAYBE_COUNTED else ():
+            if scaled.max() < 2**40 and np.allclose(scaled, np.round(scaled), 1e-9, 0):
+                counts = np.round(scaled).astype(np.int64)
+                if share >= _SURELY_COUNTED or self._are_mostly_alone_where_sparse(counts):
+                    return counts
         return None
+
+    def _are_mostly_alone_where_sparse(self, counts: np.ndarray) -> bool:
+        """As counts are, and a survey's weights are not."""
+        shares = self._content.shares(self._rows, counts, len(self._n_targets))[0]
+        sparse_counts = counts[shares * len(counts) < _SPARSE]
+        return bool(2 * np.count_nonzero(sparse_counts == 1) >= len(sparse_counts))
 
     def are_cells(self, weights: np.ndarray) -> bool:
         """Where no row repeats, and the weights are no counts: whether rows were aggregated."""

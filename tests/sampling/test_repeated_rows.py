@@ -161,3 +161,21 @@ def test_sparse_rows_with_the_same_values_in_other_columns_differ():
     X = sparse.csr_array([*itertools.permutations(range(1, 7))])
     hashes = SparseContent(X).hashes
     assert len(set(hashes)) == 720
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("limits", [(500, 3000), (1, 6)])
+def test_whole_survey_weights_beside_a_few_chance_collisions_are_no_counts(seed, limits):
+    rng = np.random.default_rng(seed)
+    X, y = rng.integers(0, 5, (200, 5)), rng.integers(0, 11, 200)
+    model = DecorrelatedForestRegressor(40, random_state=0).fit(X, y, rng.integers(*limits, 200))
+    assert len(model.estimators_samples_[0]) <= 210
+    assert model.oob_score_ < 0.15
+
+
+@pytest.mark.parametrize("n_rows", [20, 2000])
+def test_weighted_amounts_at_a_few_values_of_x_are_not_aggregated(n_rows, rng):
+    X = np.arange(n_rows)[:, None] % 4
+    y = np.array([0, 9, -6, 3])[X[:, 0]] + rng.normal(size=n_rows)
+    model = DecorrelatedForestRegressor(random_state=0).fit(X, y, rng.uniform(0.5, 1.5, n_rows))
+    assert model.oob_score_ > 0.85
