@@ -59,6 +59,9 @@ class Trial:
         firsts = np.flatnonzero(np.diff(sources, prepend=-1))  # a row of counts comes many times
         rows, self._weights = sources[firsts], np.add.reduceat(bootstrap.weights[sample], firsts)
         self._truths = outputs.ideal_values(data.targets.numbers[rows])
+        # Each output counts as much as in R2, or the largest would choose for all.
+        spreads = np.ones(outputs.width) if outputs.classes else self._truths.std(axis=0)
+        self._scales = 1 / np.where(spreads > 0, spreads, np.inf)
         if settings.balance_each_bag:
             factors = balancing_factors(data.targets.numbers[rows], self._weights)
             self._weights = multiply_weights([*factors, self._weights])
@@ -89,7 +92,14 @@ class Trial:
                 truths[places] -= grown.oob_offsets[judged]
             lineage = trace_lineage(grown.member, shape)
             add_trial_errors(
-                lineage, grown.oob_leaves[judged], places, truths, lanes, scratch, sums
+                lineage,
+                grown.oob_leaves[judged],
+                places,
+                truths,
+                self._scales,
+                lanes,
+                scratch,
+                sums,
             )
             counts[places] += 1
         rows = np.flatnonzero(counts > 1)

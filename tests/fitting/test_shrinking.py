@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import r2_score, roc_auc_score
 
 from skforest_ext import (
     DecorrelatedForestClassifier,
@@ -178,3 +178,11 @@ def test_the_shrunk_values_are_not_stored(Forest):
         for s in (0, 30)
     )
     assert shrunk < 1.02 * raw
+
+
+def test_an_output_on_a_large_scale_does_not_choose_for_the_others(rng):
+    X, y = linear_data(1000)
+    Y = np.c_[y, 30 * rng.normal(size=1000)]
+    model = DecorrelatedForestRegressor(max_features=3, random_state=0).fit(X, Y)
+    assert model.shrinkage_ <= 100
+    assert r2_score(y, model.oob_prediction_[:, 0]) > 0.6

@@ -143,11 +143,14 @@ def add_trial_errors(
     leaves: np.ndarray,
     places: np.ndarray,
     truths: np.ndarray,
+    scales: np.ndarray,
     strengths: np.ndarray,
     errors: np.ndarray,
     sums: np.ndarray,
 ) -> None:
     """Under eight strengths at once, add the errors of `leaves` against `truths[places]`.
+
+    Each column's are times its scale.
 
     `sums` has, by place, lanes for each column's errors and then for their squares. `errors` is
     scratch space for one place.
@@ -171,5 +174,6 @@ def add_trial_errors(
             node = parent
         totals = skip(as_lanes(pointer(sums)), place * (width + 1))
         for column in range(width):
+            error[column] *= scales[column]
             totals[column] += error[column]
             totals[width] += error[column] * error[column]
