@@ -20,6 +20,7 @@ from skforest_ext.results import Result, plot_text
 from skforest_ext.scoring import name_of
 
 _MAX_BARS = 20
+_MOST_LENDERS = 24
 _MOST_SUMS = 2**24  # predictions that one thread adds up at a time
 
 
@@ -111,6 +112,8 @@ def _read_groups(feature_groups: Any, names: list[str]) -> tuple[list[Any], list
     if feature_groups is None:
         return list(names), [[column] for column in range(len(names))]
     places: dict[Any, int] = {name: column for column, name in enumerate(names)}
+    if not len(feature_groups):
+        raise ValueError("feature_groups must hold at least one group.")
     is_named = isinstance(feature_groups, Mapping)
     groups = []
     for group in feature_groups.values() if is_named else feature_groups:
@@ -134,13 +137,15 @@ def _shuffled_means(replay: Replay, groups: list[list[int]], seed: list[int]) ->
     """The out-of-bag values as they are, and then with each group shuffled anew for each member."""
     model, n_groups = replay.model, len(groups) + 1
     sums, counts = np.zeros((n_groups, replay.n_rows, model.outputs.width)), np.zeros(replay.n_rows)
-    for number in range(len(model)):
-        unseen, generator = replay.out_of_bag(number), np.random.default_rng([*seed, number])
+    spans = replay.bags.sampler.row_spans  # a row of counts borrows a value for many observations
+    n_rounds = 1 if spans is None else min(round(np.average(spans, weights=spans)), _MOST_LENDERS)
+    for number, turn in itertools.product(range(len(model)), range(n_rounds)):
+        unseen, generator = replay.out_of_bag(number), np.random.default_rng([*seed, number, turn])
         rows = unseen = unseen[replay.weights_of(unseen) > 0]
         if not len(rows):
             continue
         places: Any = slice(None)
-        if replay.bags.sampler.row_spans is not None:  # too few to lend each other their values
+        if spans is not None:  # too few to lend each other their values
             rows, places = replay.X.all_rows, unseen
         order, weights = generator.permutation(len(rows)), replay.weights_of(rows)
         if replay.weights is not None:  # a heavy row lends its value as often as its copies would
@@ -195,6 +200,8 @@ def oob_importance(
     """
     check_scalar(n_repeats, "n_repeats", Integral, min_val=1)
     replay, seed = Replay(model, X, y), check_random_state(random_state).randint(2**31)
+    if scoring is True:
+        scoring = "accuracy" if replay.model.outputs.classes else "r2"
     names, groups = _read_groups(feature_groups, _read_names(feature_names, replay.model.schema))
 
     def judge_block(span: tuple[int, int]) -> list[tuple[list[float], float, float]]:

@@ -32,21 +32,36 @@ class Judge:
         )
         if scoring is not None:
             n_parts = min(_JACKKNIFE_PARTS, len(self._spans))
-            self._parts = (
-                np.random.default_rng(seed).permutation(len(self._spans))[self._units] % n_parts
-            )
+            generator = np.random.default_rng(seed)
+            parts = generator.permutation(len(self._spans))[:, None] % n_parts == np.arange(n_parts)
+            if sampler.row_spans is not None:  # a row's observations fall in many parts
+                chances = np.full(_JACKKNIFE_PARTS, 1 / _JACKKNIFE_PARTS)
+                parts, n_parts = (
+                    generator.multinomial(self._spans.astype(int), chances),
+                    len(chances),
+                )
+            self._parts = parts.T
             self.freedom = min(self.freedom, n_parts - 1)
             if is_metric(scoring):  # whichever way perfect predictions take it is better
-                self._direction = (
-                    -1.0
-                    if self._score(self._ideal, self._rows) < self._score(plain, self._rows)
-                    else 1.0
-                )
+                self._direction = -1.0 if self._score(self._ideal) < self._score(plain) else 1.0
         self._plain = self._figures(plain)
 
-    def _score(self, values: np.ndarray, rows: np.ndarray) -> float:
+    def _score(self, values: np.ndarray, part: np.ndarray | None = None) -> float:
+        """Without so many observations of each unit."""
         y, stored = self._replay.targets.given, self._replay.model.outputs.predictions(values)
-        return float(score_predictions(self._scorer, y, stored, rows, self._replay.weights))
+        rows, weights = self._rows, self._replay.weights
+        if part is not None:
+            spans = self._spans[self._units]
+            left = spans - part[self._units]
+            if spans.max() > 1:
+                weights = self._replay.weights_of(np.arange(len(y)))
+                weights[rows] = weights[rows] / spans * left
+            rows = rows[left > 0]
+        return (
+            float(score_predictions(self._scorer, y, stored, rows, weights))
+            if len(rows)
+            else np.nan
+        )
 
     def _figures(self, values: np.ndarray) -> np.ndarray:
         """Each row's loss; or under a scorer, the loss of all rows and of all but each part."""
@@ -55,9 +70,8 @@ class Judge:
             errors = values - self._ideal
             squares = np.einsum("ij,ij->i", errors, errors)[rows] / outputs.count
             return squares / 2 if outputs.n_classes == 2 else squares
-        subsets = [rows, *(rows[self._parts != part] for part in np.unique(self._parts))]
         return -self._direction * np.array(
-            [self._score(values, own) if len(own) else np.nan for own in subsets]
+            [self._score(values, own) for own in (None, *self._parts)]
         )
 
     def losses(self, values: np.ndarray) -> np.ndarray:

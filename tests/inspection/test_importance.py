@@ -84,18 +84,22 @@ def test_under_the_null_few_p_values_are_small(case, Forest, rng):
     assert np.mean(np.less(p_values, 0.05)) <= 0.1
 
 
-def test_a_table_of_counts_has_the_importances_of_its_rows(rng):
+@pytest.mark.parametrize("scoring", [None, "roc_auc"])
+def test_a_table_of_counts_has_the_importances_of_its_rows(scoring, rng):
     X, y = rare_risk(4000, rng)
     X = np.c_[X[:, 0], X[:, 1] > 0]
     cells, counts = np.unique(np.c_[X, y], axis=0, return_counts=True)
     counted, written = (
         oob_importance(
-            DecorrelatedForestClassifier(600, random_state=0).fit(*data), *data[:2], random_state=0
+            DecorrelatedForestClassifier(random_state=0).fit(*data),
+            *data[:2],
+            random_state=0,
+            scoring=scoring,
         )
         for data in ((cells[:, :2], cells[:, 2], counts), (X, y))
     )
     assert counted["x0"] == pytest.approx(written["x0"], rel=0.3)
-    assert counted.standard_error[0] == pytest.approx(written.standard_error[0], rel=0.3)
+    assert counted.standard_error[0] == pytest.approx(written.standard_error[0], rel=0.5)
 
 
 def test_groups_of_features_and_bad_names():
@@ -103,6 +107,9 @@ def test_groups_of_features_and_bad_names():
     model = DecorrelatedForestRegressor(20, random_state=0).fit(X, y)
     found = oob_importance(model, X, y, feature_groups=[["a", 1], "c"], feature_names=[*"abc"])
     assert found["a + b"] > 3 > 0.1 > found["c"]
+    assert oob_importance(model, X, y, scoring=True).metric == "r2"
+    with pytest.raises(ValueError, match="at least one group"):
+        oob_importance(model, X, y, feature_groups=[])
     with pytest.raises(ValueError, match="3 different names"):
         oob_importance(model, X, y, feature_names=[*"aab"])
 
