@@ -17,7 +17,10 @@ _WRITTEN_SHARE = 0.9
 _WHOLE_NUMBER = re.compile(r"\s*[-+]?[0-9]{1,100}\s*")
 _WRITTEN_NUMBER = re.compile(r"\s*[-+]?[$€£]?\s*[.,]?\d[\d.,' ]*([eE][-+]?\d+)?\s*[%€]?\s*")
 _WRITTEN_DATE = re.compile(r"\s*\d\d?([-/.])\d\d?\1\d{4}\b.*|\s*\d\d?/\d\d?/\d\d\b.*")
-TIME_FORMAT = "Text must be ISO 8601, as in 2017-07-04 or 2017-07-04T09:30:00; convert any other."
+TIME_FORMAT = (
+    "Text must be ISO 8601, as in 2017-07-04 or 2017-07-04T09:30:00; convert any other. If the "
+    "values are labels, fit with the column as a category."
+)
 
 
 def as_level(value: Any) -> str | int | float | bool:
