@@ -52,7 +52,7 @@ class BagFitter:
     wants_leaves: bool = False
     only_rows: np.ndarray | None = None  # a mask of the out-of-bag rows that are wanted
 
-    def _trend_values(self, trend: np.ndarray) -> np.ndarray:
+    def trend_values(self, trend: np.ndarray) -> np.ndarray:
         assert self.trend_data is not None
         return average_trends(trend[None]).predict(self.trend_data[0])
 
@@ -65,7 +65,7 @@ class BagFitter:
         trend = residuals = offsets = None
         if self.design is not None and self.trend_data is not None:
             trend = self.design.fit(weights, features)
-            offsets = self._trend_values(trend)
+            offsets = self.trend_values(trend)
             residuals = (self.trend_data[1] - offsets)[self.bootstrap.sources]
             admit(residuals, "trend's residuals", np.float64, (len(weights), None), FINITE)
         member = self.learner.learn(weights, features, seed, residuals)
@@ -73,7 +73,7 @@ class BagFitter:
 
     def revisit(self, grown: Grown) -> Grown:
         """Predict the out-of-bag rows of a member that an earlier fit grew on this data."""
-        offsets = None if grown.trend is None else self._trend_values(grown.trend)
+        offsets = None if grown.trend is None else self.trend_values(grown.trend)
         return self._with_oob(grown, self.bootstrap.sampler.draw(grown.seed), offsets)
 
     def _with_oob(self, grown: Grown, counts: np.ndarray, offsets: np.ndarray | None) -> Grown:

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from skforest_ext.fitting.bag_fitter import BagFitter, Grown
 from skforest_ext.fitting.growth import Growth
 from skforest_ext.fitting.learners import TreeLearner
 from skforest_ext.fitting.settings import Settings
@@ -55,9 +56,11 @@ class Trial:
         bootstrap, outputs = data.bootstrap, data.targets.outputs
         size = min(max(_TRIAL_VALUES // outputs.width, _LEAST_TRIAL_ROWS), most_rows)
         sample = bootstrap.sample(size)
-        sources = bootstrap.sources[sample]
-        firsts = np.flatnonzero(np.diff(sources, prepend=-1))  # a row of counts comes many times
-        rows, self._weights = sources[firsts], np.add.reduceat(bootstrap.weights[sample], firsts)
+        rows, self._weights, self._sample = (
+            bootstrap.sources[sample],
+            bootstrap.weights[sample],
+            sample,
+        )
         self._truths = outputs.ideal_values(data.targets.numbers[rows])
         # Each output counts as much as in R2, or the largest would choose for all.
         spreads = np.ones(outputs.width) if outputs.classes else self._truths.std(axis=0)
@@ -68,6 +71,28 @@ class Trial:
         self.places = np.full(len(data.targets.numbers), -1, np.int32)
         self.places[rows] = np.arange(len(rows))
         self.draw = weight_of_a_draw(bootstrap)
+
+    def _out_of_bag(self, fitter: BagFitter, grown: Grown) -> tuple[np.ndarray, np.ndarray, Any]:
+        """The places that a tree did not see, their leaves, and its trend's values for them."""
+        if fitter.bootstrap.sampler.row_spans is None and grown.oob_leaves is not None:
+            judged = np.flatnonzero(self.places[grown.oob_rows] >= 0)
+            offsets = None if grown.oob_offsets is None else grown.oob_offsets[judged]
+            return self.places[grown.oob_rows][judged], grown.oob_leaves[judged], offsets
+        # Each observation of a row of counts is in other bags, as it would be if written out.
+        bootstrap = fitter.bootstrap
+        weights = bootstrap.row_weights(bootstrap.sampler.draw(grown.seed))
+        places = np.flatnonzero(weights[self._sample] == 0).astype(np.int32)
+        rows = bootstrap.sources[self._sample[places]]
+        leaves = (
+            cast(TreeLearner, fitter.learner).find_leaves(grown.member, rows)
+            if len(rows)
+            else rows.copy()
+        )
+        return (
+            places,
+            leaves,
+            None if grown.trend is None else fitter.trend_values(grown.trend)[rows],
+        )
 
     def errors(self, growth: Growth, strengths: np.ndarray, n_trees: int) -> np.ndarray:
         """By row and for eight strengths, the squared error to expect of `n_trees` such trees.
@@ -82,25 +107,12 @@ class Trial:
         scratch, counts = aligned_empty(width * LANES, float), np.zeros(n_rows)
         sums[:], lanes[:] = 0, strengths * self.draw
         for grown in growth.grown[:_TRIAL_TREES]:
-            if grown.oob_leaves is None:
-                continue
-            places, truths = self.places[grown.oob_rows], self._truths
-            judged = np.flatnonzero(places >= 0)
-            places = places[judged]
-            if grown.oob_offsets is not None:
+            (places, leaves, offsets), truths = self._out_of_bag(growth.fitter, grown), self._truths
+            if offsets is not None:
                 truths = truths.copy()
-                truths[places] -= grown.oob_offsets[judged]
+                truths[places] -= offsets
             lineage = trace_lineage(grown.member, shape)
-            add_trial_errors(
-                lineage,
-                grown.oob_leaves[judged],
-                places,
-                truths,
-                self._scales,
-                lanes,
-                scratch,
-                sums,
-            )
+            add_trial_errors(lineage, leaves, places, truths, self._scales, lanes, scratch, sums)
             counts[places] += 1
         rows = np.flatnonzero(counts > 1)
         totals, counts = sums.reshape(n_rows, width + 1, LANES)[rows], counts[rows, None]
