@@ -65,6 +65,7 @@ class LevelOrder(NamedTuple):
     present: np.ndarray
     scores: np.ndarray
     places: np.ndarray
+    by_place: np.ndarray  # the levels in their order, for each lane of both copies of the ranks
     sides: np.ndarray  # all 0 between uses
     listed: np.ndarray
 
@@ -136,6 +137,7 @@ def allocate_buffers(
             words(n_levels),
             floats(n_levels),
             ints(n_levels),
+            ints(2 * LANES * n_levels),
             np.zeros(n_levels, np.uint8),
             words(n_levels),
         ),

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skforest_ext.jit.compiler import inline, keep_loops_plain, kernel, with_fields
+from skforest_ext.jit.lanes import LANES
 from skforest_ext.jit.pointers import Pointer, pointer, skip
 from skforest_ext.trees.criteria.base import Node
 from skforest_ext.trees.grower.buffers import Buffers
@@ -18,6 +19,7 @@ from skforest_ext.trees.grower.splitting import (
     Features,
     Split,
     find_split,
+    places_at,
 )
 from skforest_ext.trees.grower.subsets import LevelCodes, list_levels
 from skforest_ext.trees.packed.nodes import IS_SUBSET, MISSING_RIGHT, write_subset
@@ -77,8 +79,20 @@ def _write_split(
         split.missing == NONE_MISSING
     ) & larger_is_right
     if is_subset:
+        by_place, n_places = places_at(work, split.ranks_at), split.n_places
+        if table.n_distinct[split.feature] == 2 and split.missing == NONE_MISSING:
+            by_place[0], by_place[2 * LANES], n_places = 1, 2, 2
         listed, n_listed, missing_right = list_levels(
-            table, work, codes, rows, split.feature, ranks, split.rank, larger_is_right
+            table,
+            work,
+            codes,
+            rows,
+            split.feature,
+            ranks,
+            split.rank,
+            by_place,
+            n_places,
+            larger_is_right,
         )
         tree.items[slot], n_taken = write_subset(listed, n_listed, *pool)
     tree.features[slot], tree.thresholds[slot] = split.feature, split.threshold

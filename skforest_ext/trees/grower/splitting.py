@@ -48,6 +48,7 @@ class Split(NamedTuple):
     rank: int
     missing: int
     threshold: float  # if it was drawn
+    n_places: int  # of its levels, if they were ordered
 
 
 @inline
@@ -105,8 +106,13 @@ def _varied_lanes(work: Buffers, node: Node, n_lanes: int) -> int:
 
 
 @inline
+def places_at(work: Buffers, ranks_at: int) -> Pointer:
+    return skip(work.levels.by_place, (ranks_at >= LANES) * LANES + (ranks_at & LANES - 1))
+
+
+@inline
 def _order_categorical_lanes(
-    work: Buffers, node: Node, features: Features, ranks: Pointer, lanes: int, spread: float
+    work: Buffers, node: Node, features: Features, ranks_at: int, lanes: int, spread: float
 ) -> tuple[int, float]:
     """Returns the lanes whose levels differ by no more than chance, and `spread` for next time."""
     idle_lanes = 0
@@ -114,7 +120,11 @@ def _order_categorical_lanes(
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
         if features.is_unordered[work.batch.features[lane]]:
-            n_levels, credit, spread = order_levels(work, node, skip(ranks, lane), spread)
+            ranks, by_place = (
+                skip(work.batch.ranks, ranks_at + lane),
+                places_at(work, ranks_at + lane),
+            )
+            n_levels, credit, spread = order_levels(work, node, ranks, by_place, spread)
             work.batch.lowest[lane], work.batch.highest[lane] = 1, n_levels
             work.batch.credits[lane] = max(credit, _LEAST_CREDIT)
             idle_lanes |= (credit < _LEAST_CREDIT) << lane
@@ -131,7 +141,7 @@ def find_split(
     the lowest rank, and is then tried with the highest. `is_free` says that no limit can forbid a
     split, so any that parts two rows will do.
     """
-    best = Split(NO_GAIN, NO_GAIN, -1, 0, 0, NONE_MISSING, np.nan)
+    best = Split(NO_GAIN, NO_GAIN, -1, 0, 0, NONE_MISSING, np.nan, 0)
     n_drawn = spare_at = with_missing = 0
     any_varied, spread, undrawn, start = False, -1.0, work.batch.undrawn, node.rows.start
     seed = int64(random_word(features.seed, start << 32 | node.rows.size))
@@ -168,8 +178,9 @@ def find_split(
                 work.batch, node.rows, features.is_unordered, ranks, lanes, seed
             ),
         )
-        if work.has_levels and node.rows.size > 2 and not is_drawn:
-            idle, spread = _order_categorical_lanes(work, node, features, ranks, lanes, spread)
+        orders_levels = work.has_levels and node.rows.size > 2 and not is_drawn
+        if orders_levels:
+            idle, spread = _order_categorical_lanes(work, node, features, spare_at, lanes, spread)
         varied = lanes & ~idle
         any_varied |= varied != 0
         if past_quota and varied and not is_retry:
@@ -183,6 +194,7 @@ def find_split(
         else:
             cut = cutter.best_cut(work, node, ranks, n_lanes, lanes, best.merit)
         if cut.lane >= 0:
+            was_ordered = orders_levels and features.is_unordered[work.batch.features[cut.lane]] > 0
             threshold, drew_right = node.extras.drawn_cut(cut.lane)
             missing = SENT_RIGHT if is_retry else ((with_missing >> cut.lane) & 1) << drew_right
             best = Split(
@@ -193,6 +205,7 @@ def find_split(
                 cut.rank,
                 missing,
                 threshold,
+                int64(work.batch.highest[cut.lane]) * was_ordered,
             )
             spare_at = node.rows.stride * LANES - spare_at
             if cut.merit == np.inf:

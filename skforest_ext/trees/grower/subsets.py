@@ -99,7 +99,7 @@ def _credit(levels: LevelOrder, node: Node, n_levels: int, spread: float) -> flo
 
 
 @inline
-def _place_levels(work: Buffers, n_levels: int) -> None:
+def _place_levels(work: Buffers, n_levels: int, by_place: Pointer) -> None:
     """Number the scored levels from 1, by score. A few are counted off, without a branch."""
     levels, lowest, highest = work.levels, np.inf, -np.inf
     for i in range(n_levels):
@@ -114,12 +114,13 @@ def _place_levels(work: Buffers, n_levels: int) -> None:
         place = i if n_levels > _FEW_LEVELS else 0
         for other in range(0 if n_levels > _FEW_LEVELS else n_levels):
             place += words[other] < words[i]
-        levels.places[words[i] & LOW_HALF] = place + 1
+        level = words[i] & LOW_HALF
+        levels.places[level], by_place[2 * LANES * place] = place + 1, level
 
 
 @inline
 def order_levels(
-    work: Buffers, node: Node, ranks: Pointer, spread: float
+    work: Buffers, node: Node, ranks: Pointer, by_place: Pointer, spread: float
 ) -> tuple[int, float, float]:
     """Replace the levels in one lane's `ranks` by their places from 1.
 
@@ -143,7 +144,7 @@ def order_levels(
                 sums = skip(levels.sums, 4 * levels.present[i])
                 sums[0] = sums[1] = sums[2] = 0.0
     credit = _credit(levels, node, n_levels, spread)
-    _place_levels(work, n_levels)
+    _place_levels(work, n_levels, by_place)
     for i in range(node.rows.size):
         ranks[i * LANES] = levels.places[ranks[i * LANES]]
     return n_levels, credit, spread if has_one_direction else -1.0
@@ -184,14 +185,20 @@ def list_levels(
     feature: int,
     ranks: Pointer,
     cut: int,
+    by_place: Pointer,
+    n_places: int,
     larger_is_right: bool,
 ) -> tuple[Pointer, int, bool]:
     """The sorted codes that do not go where missing values go, their number, and if that is right.
 
-    Unseen levels go with the missing ones or, if there are none, to the larger side.
+    Unseen levels go with the missing ones or, if there are none, to the larger side. The rows are
+    only read if the levels have no places.
     """
-    levels, n_levels, n_listed = work.levels, 0, 0
-    for i in range(rows.size):
+    levels, n_levels, n_listed = work.levels, n_places, 0
+    for place in range(n_places):
+        level = levels.present[place] = by_place[2 * LANES * place]
+        levels.sides[level] = 1 + (place >= cut)
+    for i in range(0 if n_places else rows.size):
         level = rank_at(table, rows.numbers[i], feature)
         levels.present[n_levels] = level
         n_levels += levels.sides[level] == 0
