@@ -22,9 +22,9 @@ from skforest_ext.model.members.trees import TreeMembers, shape_of
 from skforest_ext.sampling.sampler import whole_draws
 from skforest_ext.sampling.weights import class_factors
 from skforest_ext.trees.criteria.catalogue import criterion_named
+from skforest_ext.trees.grower.extras.random_cuts import tabulate_values
 from skforest_ext.trees.grower.grow import Bag
 from skforest_ext.trees.grower.grower import Ground, Grower
-from skforest_ext.trees.grower.random_cuts import tabulate_values
 from skforest_ext.trees.grower.ranks import build_rank_table
 from skforest_ext.trees.grower.rules import features_per_split, read_signs
 from skforest_ext.trees.grower.subsets import LevelCodes, tabulate_codes

@@ -9,7 +9,7 @@ from skforest_ext.jit.lanes import LANES
 from skforest_ext.jit.pointers import Pointer, pointer, skip
 from skforest_ext.trees.criteria.base import Node
 from skforest_ext.trees.grower.buffers import Buffers
-from skforest_ext.trees.grower.frontier import pop, push
+from skforest_ext.trees.grower.extras.frontier import pop, push
 from skforest_ext.trees.grower.partition import divide, load_bag, rows_at
 from skforest_ext.trees.grower.ranks import RankTable
 from skforest_ext.trees.grower.rules import Rules

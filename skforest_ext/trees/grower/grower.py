@@ -8,10 +8,10 @@ from skforest_ext.jit.compiler import kernel
 from skforest_ext.jit.lanes import where
 from skforest_ext.jit.pointers import AHEAD, pointer, prefetch, read_only, skip
 from skforest_ext.trees.grower.buffers import allocate_buffers
-from skforest_ext.trees.grower.extras import NoExtras, allocate_extras
+from skforest_ext.trees.grower.extras.prune import pruned
+from skforest_ext.trees.grower.extras.steps import NoExtras, allocate_extras
 from skforest_ext.trees.grower.grow import Bag, Sprout, allocate_sprout, grow_tree
 from skforest_ext.trees.grower.histogram import ByCells
-from skforest_ext.trees.grower.prune import pruned
 from skforest_ext.trees.grower.ranks import RankTable
 from skforest_ext.trees.grower.rowwise import allocate_by_rows
 from skforest_ext.trees.grower.rules import growing_rules

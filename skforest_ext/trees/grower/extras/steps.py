@@ -1,4 +1,4 @@
-"""What only some settings need: random cuts, monotonic constraints, node values, best first.
+"""The grower's steps for random cuts, monotonic constraints, node values and best first.
 
 `NoExtras` does nothing at each step, so that the usual fit compiles none of this.
 """
@@ -20,9 +20,9 @@ from skforest_ext.jit.lanes import (
 from skforest_ext.jit.pointers import Pointer, read_only, skip
 from skforest_ext.trees.criteria.base import Rows
 from skforest_ext.trees.grower.buffers import Batch, Partition
-from skforest_ext.trees.grower.frontier import Queue, dequeue, enqueue, pop, push
+from skforest_ext.trees.grower.extras.frontier import Queue, dequeue, enqueue, pop, push
+from skforest_ext.trees.grower.extras.random_cuts import RandomCuts, draw_cuts
 from skforest_ext.trees.grower.partition import rows_at
-from skforest_ext.trees.grower.random_cuts import RandomCuts, draw_cuts
 from skforest_ext.trees.grower.rules import Rules
 
 

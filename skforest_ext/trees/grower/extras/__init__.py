@@ -1,0 +1,1 @@
+"""What only some settings need of the grower."""
