@@ -1,8 +1,10 @@
 """Fitting one member, from drawing the bag to predicting its out-of-bag rows."""
 
+import dataclasses
+import math
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -37,6 +39,14 @@ class Grown(NamedTuple):
     oob_offsets: np.ndarray | None = None
 
 
+class Variation(NamedTuple):
+    """How to change a fitter. It is small, so a cluster gets the data once for all of them."""
+
+    max_features: int
+    # For a pilot: its share of the usual draws, and how many rows it is judged on.
+    pilot: tuple[float, int] | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class BagFitter:
     """All that a worker needs to turn seeds into members."""
@@ -51,6 +61,30 @@ class BagFitter:
     trend_data: tuple[np.ndarray, np.ndarray] | None = None  # the caller's rows: X and y
     wants_leaves: bool = False
     only_rows: np.ndarray | None = None  # a mask of the out-of-bag rows that are wanted
+
+    def varied(self, variation: Variation | None) -> Self:
+        if variation is None:
+            return self
+        fitter = dataclasses.replace(
+            self, learner=self.learner.with_max_features(variation.max_features)
+        )
+        if variation.pilot is None:
+            return fitter
+        (share, n_judged), bootstrap, sampler = (
+            variation.pilot,
+            self.bootstrap,
+            self.bootstrap.sampler,
+        )
+        only_rows = np.zeros(len(sampler.row_units), bool)
+        only_rows[bootstrap.sources[bootstrap.sample(n_judged)]] = True
+        sampler = dataclasses.replace(sampler, n_draws=math.ceil(share * sampler.n_draws))
+        return dataclasses.replace(
+            fitter,
+            bootstrap=bootstrap._replace(sampler=sampler),
+            wants_oob=False,
+            wants_leaves=True,
+            only_rows=only_rows,
+        )
 
     def trend_values(self, trend: np.ndarray) -> np.ndarray:
         assert self.trend_data is not None

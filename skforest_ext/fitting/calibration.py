@@ -8,6 +8,7 @@ from skforest_ext.data.targets import Targets
 from skforest_ext.fitting.bag_fitter import BagFitter
 from skforest_ext.fitting.growth import Growth
 from skforest_ext.fitting.learners import GrowerLearner
+from skforest_ext.fitting.runner import Runner
 from skforest_ext.fitting.settings import Sampling, Settings
 from skforest_ext.fitting.training_set import TrainingSet, prepare_training_set
 from skforest_ext.model.intervals import Calibration
@@ -32,7 +33,7 @@ def _fit_noise(
     tree = DecisionTreeRegressor(min_samples_leaf=_NOISE_LEAF, max_features=_NOISE_FEATURES)
     learner = GrowerLearner(tree, sample, data.schema.n_features, False)
     fitter = BagFitter(learner, sample.bootstrap, wants_oob=True)
-    growth = Growth(fitter, sample, is_local=True).grow(seed, [range(_NOISE_TREES)])
+    growth = Growth(Runner(fitter, 1, is_local=True), sample).grow(seed, [range(_NOISE_TREES)])
     assert growth.tally is not None
     # It takes the rows that the model takes, even if its own few would do with float32.
     shape = learner.shape._replace(needs_float64=bool(data.coarsened.any()))

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from skforest_ext.fitting.bag_fitter import BagFitter, Grown
+from skforest_ext.fitting.bag_fitter import Grown
 from skforest_ext.fitting.runner import Runner
 from skforest_ext.fitting.training_set import TrainingSet
 from skforest_ext.jit.stream import spawn_seeds
@@ -17,10 +17,10 @@ Watch = Callable[[Iterator[Grown]], Iterator[Grown]]
 
 
 class Growth:
-    def __init__(self, fitter: BagFitter, data: TrainingSet, is_local: bool = False) -> None:
-        self.fitter, self._data, self._is_local = fitter, data, is_local
+    def __init__(self, runner: Runner, data: TrainingSet) -> None:
+        self._runner, self.fitter, self._data = runner, runner.fitter, data
         self.grown: list[Grown] = []
-        self.tally = Tally(data.targets, data.score_weights) if fitter.wants_oob else None
+        self.tally = Tally(data.targets, data.score_weights) if self.fitter.wants_oob else None
 
     def _add(self, grown: Grown) -> None:
         if self.tally and grown.oob_rows is not None and grown.oob_values is not None:
@@ -35,9 +35,8 @@ class Growth:
 
     def grow(self, root_seed: int, rounds: Iterable[range], watch: Watch = iter) -> Self:
         """Each round has the numbers of some seeds, and is asked for once the last is tallied."""
-        runner = Runner(self.fitter, self._data.n_jobs, self._is_local)
         seeds = (spawn_seeds(root_seed, len(numbers), numbers.start) for numbers in rounds)
-        arriving = (grown for own in seeds for grown in runner.grow(own.tolist()))
+        arriving = (grown for own in seeds for grown in self._runner.grow(own.tolist()))
         with contextlib.closing(arriving):  # or threads would go on growing after an interrupt
             for grown in watch(arriving):
                 self._add(grown)

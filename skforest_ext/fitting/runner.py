@@ -1,27 +1,28 @@
 """Fitting members in parallel, on whichever backend joblib is set to."""
 
+import copy
 import math
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import joblib
 from joblib.parallel import get_active_backend
 from sklearn.utils import parallel as sklearn_parallel
 
-from skforest_ext.fitting.bag_fitter import BagFitter, Grown
+from skforest_ext.fitting.bag_fitter import BagFitter, Grown, Variation
 from skforest_ext.parallel import count_threads, even_spans, stream_in_threads
 
 # How long a task in another process should take, to outweigh the cost of handing it out.
 _REMOTE_TASK_SECONDS = 0.1
 
 
-def _grow_batch(fitter: Any, seeds: list[int]) -> list[Grown]:
+def _grow_batch(fitter: Any, variation: Variation | None, seeds: list[int]) -> list[Grown]:
     if not isinstance(
         fitter, BagFitter
     ):  # on a cluster of one thread, joblib runs this here, on the future
         fitter = fitter.result()
-    return [fitter.grow(seed) for seed in seeds]
+    return [*map(fitter.varied(variation).grow, seeds)]
 
 
 def _unchanged(fitter: BagFitter) -> BagFitter:
@@ -50,8 +51,9 @@ def _send_to_cluster(fitter: BagFitter, backend: Any) -> Any:
 class Runner:
     """Grows a fitter's members on whichever backend joblib is set to."""
 
-    def __init__(self, fitter: BagFitter, n_jobs: int | None, is_local: bool) -> None:
-        self._fitter, self._n_jobs = fitter, n_jobs
+    def __init__(self, fitter: BagFitter, n_jobs: int | None, is_local: bool = False) -> None:
+        self.fitter, self._n_jobs = fitter, n_jobs
+        self._variation: Variation | None = None
         # Trees release the GIL. Other estimators may not, and need scikit-learn's settings.
         is_other = not fitter.learner.releases_gil
         self._tools = sklearn_parallel if is_other else joblib
@@ -64,14 +66,19 @@ class Runner:
         is_remote = not self._is_threaded and hasattr(self._backend, "client")
         self._shipped = _send_to_cluster(fitter, self._backend) if is_remote else fitter
 
+    def varied(self, variation: Variation) -> Self:
+        other = copy.copy(self)
+        other.fitter, other._variation = self.fitter.varied(variation), variation
+        return other
+
     def grow(self, seeds: list[int]) -> Iterator[Grown]:
         """The members in the order of their seeds, each as soon as it is ready."""
         if not seeds:
             return
-        seconds, n_workers = self._fitter.learner.seconds, self._n_workers
+        seconds, n_workers = self.fitter.learner.seconds, self._n_workers
         if self._is_threaded:
             n_threads = count_threads(self._n_jobs, seconds * len(seeds), len(seeds))
-            yield from stream_in_threads(self._fitter.grow, seeds, n_threads)
+            yield from stream_in_threads(self.fitter.grow, seeds, n_threads)
             return
         n_batches = n_workers * math.ceil(seconds * len(seeds) / n_workers / _REMOTE_TASK_SECONDS)
         spans = even_spans(len(seeds), len(seeds) if n_workers == 1 else n_batches)
@@ -81,5 +88,7 @@ class Runner:
             return_as="generator" if self._backend.supports_return_generator else "list",
         )
         batches = (seeds[start:stop] for start, stop in spans)
-        for batch in parallel(self._tools.delayed(_grow_batch)(self._shipped, b) for b in batches):
+        for batch in parallel(
+            self._tools.delayed(_grow_batch)(self._shipped, self._variation, b) for b in batches
+        ):
             yield from batch

@@ -55,7 +55,7 @@ class Trial:
     def __init__(self, settings: Settings, data: TrainingSet, most_rows: int = 2**31) -> None:
         bootstrap, outputs = data.bootstrap, data.targets.outputs
         size = min(max(_TRIAL_VALUES // outputs.width, _LEAST_TRIAL_ROWS), most_rows)
-        sample = bootstrap.sample(size)
+        sample, self.size = bootstrap.sample(size), size
         rows, self._weights, self._sample = (
             bootstrap.sources[sample],
             bootstrap.weights[sample],

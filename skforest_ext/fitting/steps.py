@@ -8,6 +8,7 @@ import numpy as np
 from skforest_ext.fitting.bag_fitter import plan_fitter
 from skforest_ext.fitting.calibration import calibrate
 from skforest_ext.fitting.growth import Growth, Watch
+from skforest_ext.fitting.runner import Runner
 from skforest_ext.fitting.settings import Settings
 from skforest_ext.fitting.shrinking import settle_shrinkage, shrink, tally_leaves
 from skforest_ext.fitting.training_set import TrainingSet, read_training_set
@@ -35,9 +36,9 @@ def fit_model(
     if start.foreign and start.n_members == settings.n_estimators:
         return start.foreign
     settings = settle_shrinkage(settings, data, [grown.template for grown in start.kept])
-    fitter = plan_fitter(settings, data)
+    runner = Runner(plan_fitter(settings, data), settings.n_jobs)
     data = dataclasses.replace(data, ranks=None)  # as large as X, and now in the fitter's table
-    growth = Growth(tune_max_features(fitter, settings, data), data)
+    growth = Growth(tune_max_features(runner, settings, data), data)
     growth.adopt(start.kept)
     growth.grow(
         settings.root_seed, rounds(settings.n_estimators, start.n_members, growth.tally), watch

@@ -1,13 +1,12 @@
 """The settings that tune themselves: `max_features="oob"` and `n_estimators="auto"`."""
 
-import dataclasses
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from skforest_ext.fitting.bag_fitter import BagFitter
+from skforest_ext.fitting.bag_fitter import Variation
 from skforest_ext.fitting.growth import Growth
+from skforest_ext.fitting.runner import Runner
 from skforest_ext.fitting.settings import Settings
 from skforest_ext.fitting.shrinking import STRENGTHS, Trial
 from skforest_ext.fitting.training_set import TrainingSet
@@ -24,30 +23,22 @@ _PILOT_SHARE = 0.4  # of the usual draws, at most
 _DOUBT = 0.5  # standard errors
 
 
-def tune_max_features(fitter: BagFitter, settings: Settings, data: TrainingSet) -> BagFitter:
+def tune_max_features(runner: Runner, settings: Settings, data: TrainingSet) -> Runner:
     """Compare small pilot forests by the error to expect of a whole one, at its best shrinkage.
 
     They have bags of their own, so that the choice flatters the final score little.
     """
     n_features, sampler = data.schema.n_features, data.bootstrap.sampler
     if not (settings.tune_max_features and sampler.leaves_units_out and n_features > 1):
-        return fitter
+        return runner
     shares = np.array([n_features**-0.5 if settings.classify else 1 / 3, 1 / 3, 2 / 3, 1])
     counts = np.unique(np.maximum(shares * n_features + 1e-9, 1).astype(int)).tolist()
     part = min(max(_PILOT_DRAWS / len(data.bootstrap.sources), 1 / 8), _PILOT_SHARE)
-    sampler = dataclasses.replace(sampler, n_draws=math.ceil(part * sampler.n_draws))
     trial = Trial(settings, data, _PILOT_DRAWS)
     strengths = STRENGTHS if settings.shrinkage == "oob" else np.full(LANES, settings.shrinkage)
 
     def errors_with(count: int) -> np.ndarray:
-        pilot = dataclasses.replace(
-            fitter,
-            learner=fitter.learner.with_max_features(count),
-            bootstrap=data.bootstrap._replace(sampler=sampler),
-            wants_oob=False,
-            wants_leaves=True,
-            only_rows=trial.places >= 0,
-        )
+        pilot = runner.varied(Variation(count, (part, trial.size)))
         growth = Growth(pilot, data).grow(~settings.root_seed, [range(_PILOT_TREES)])
         errors = trial.errors(growth, strengths, _PLANNED_TREES)
         return errors[:, errors.sum(axis=0).argmin()]
@@ -56,8 +47,7 @@ def tune_max_features(fitter: BagFitter, settings: Settings, data: TrainingSet) 
     errors = np.array([*map(errors_with, counts)])
     doubts = np.hypot.reduce(errors - errors[-1], axis=1, initial=0) * _DOUBT
     best = counts[::-1][np.argmin((errors.sum(axis=1) + doubts)[::-1])]
-    learner = fitter.learner.with_max_features(best)
-    return dataclasses.replace(fitter, learner=learner)
+    return runner.varied(Variation(best))
 
 
 def _has_settled(tally: Tally) -> bool:
