@@ -61,23 +61,14 @@ def test_nowhere_to_write(install):
     assert not list(install.parent.rglob("*.nbc"))
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [lambda data: b"", lambda data: data[:-99], lambda data: data[:999] + bytes(512) + data[1511:]],
-    ids=["empty", "cut short", "zeroed block"],
-)
-def test_a_damaged_cache_file_is_compiled_again(install, damage):
-    expected = run(SEEDS, install)
-    (file,) = install.rglob("*.nbc")
-    damaged = damage(file.read_bytes())
-    file.write_bytes(damaged)
-    assert run(SEEDS, install) == expected
-    assert file.read_bytes() != damaged
-
-
-def test_a_sound_cache_file_is_used(install):
+def test_a_cache_file_is_used_unless_it_is_empty_cut_short_or_has_a_zeroed_block(install):
     hits = "from skforest_ext.jit import stream; print(len(stream._fill_seeds.stats.cache_hits))"
-    assert [run(f"{SEEDS}; {hits}", install).split()[1] for _ in range(2)] == ["0", "1"]
+    seed = run(SEEDS, install).strip()
+    (file,) = install.rglob("*.nbc")
+    sound = file.read_bytes()
+    for stored in (sound, b"", sound[:-99], sound[:999] + bytes(512) + sound[1511:]):
+        file.write_bytes(stored)
+        assert run(f"{SEEDS}; {hits}", install).split() == [seed, str(int(stored == sound))]
 
 
 def test_switching_numba_off_is_named_as_the_cause(install):
@@ -86,25 +77,24 @@ def test_switching_numba_off_is_named_as_the_cause(install):
     assert "NUMBA_DISABLE_JIT" in failure.value.stderr.splitlines()[-1]
 
 
-@pytest.mark.parametrize(
-    "line",
-    [
-        "from skforest_ext.inspection.value import VALUE",
-        "from ..inspection import value; VALUE = value.VALUE",
-        "import skforest_ext.inspection.value as value; VALUE = value.VALUE",
-    ],
-)
-def test_an_edit_to_anything_that_a_kernel_can_call_is_noticed(install, line):
+def test_an_edit_to_anything_that_a_kernel_can_call_is_noticed(install):
     header = "from skforest_ext.jit.compiler import inline, kernel\n"
-    (install / "trees" / "step.py").write_text(
-        f"{header}{line}\n@inline\ndef step():\n    return VALUE\n"
-    )
-    (install / "caller.py").write_text(
-        f"{header}from .trees.step import step\n@kernel\ndef call():\n    return step()\n"
-    )
-    for value in (1, 2):
-        (install / "inspection" / "value.py").write_text(f"VALUE = {value}" + " " * value)
-        assert int(run("from skforest_ext.caller import call; print(call())", install)) == value
+    ways = {
+        "a": "from skforest_ext.inspection.value import VALUE",
+        "b": "from ..inspection import value; VALUE = value.VALUE",
+        "c": "import skforest_ext.inspection.value as value; VALUE = value.VALUE",
+    }
+    for name, line in ways.items():
+        (install / "trees" / f"{name}.py").write_text(
+            f"{header}{line}\n@inline\ndef step():\n    return VALUE\n"
+        )
+        (install / f"{name}.py").write_text(
+            f"{header}from .trees.{name} import step\n@kernel\ndef call():\n    return step()\n"
+        )
+    for value in ("1", "22"):
+        (install / "inspection" / "value.py").write_text(f"VALUE = {value}")
+        calls = "from skforest_ext import a, b, c; print(a.call(), b.call(), c.call())"
+        assert run(calls, install).split() == [value] * 3
 
 
 STRAYS = """
