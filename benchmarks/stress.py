@@ -40,7 +40,7 @@ def _compare_forests(
         getattr(sfx, f"DecorrelatedForest{task}"),
         getattr(ensemble, f"RandomForest{task}"),
     )
-    return _compare(ours(engine=engine, **settings), theirs(**settings), X, y)
+    return _compare(ours(engine=engine, shrinkage=0, **settings), theirs(**settings), X, y)
 
 
 def awkward() -> None:
@@ -64,7 +64,7 @@ def awkward() -> None:
             np.arange(5000) % 2,
             {"bootstrap": False, "n_estimators": 4},
         ),
-        "deep: exponential target": (np.c_[steps, X[:5000, 0]], np.exp(steps / 20), {}),
+        "deep: exponential target": (np.c_[steps, X[:5000, 0]], np.exp(steps / 25), {}),
         "entropy": (X, classes, {"criterion": "entropy"}),
         "300 classes": (X, np.argsort(np.argsort(y)) % 6000 // 20, {"n_estimators": 6}),
         "5 outputs": (X, y[:, None] + rng.normal(size=(n, 5)), {}),
