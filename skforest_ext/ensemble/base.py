@@ -181,6 +181,10 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
     def _read(self, X: Any) -> Inputs:
         return self._fitted.read(X, type(self).__name__)
 
+    def _values(self, X: Any) -> np.ndarray:
+        model = self._fitted
+        return model.predict(model.read(X, type(self).__name__), self.n_jobs)
+
     def predict(self, X: Any) -> np.ndarray:
         """The members' mean, or the class with the highest probability or most votes.
 
@@ -194,10 +198,7 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             The predictions.
         """
-        model = self._fitted
-        return model.outputs.predicted(
-            model.predict(model.read(X, type(self).__name__), self.n_jobs)
-        )
+        return self._fitted.outputs.predicted(self._values(X))
 
     @available_if(_has_trees)
     def encode(self, X: Any) -> Any:

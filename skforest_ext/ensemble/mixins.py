@@ -15,10 +15,6 @@ REGRESSOR_CONSTRAINTS = {"trend": [None, StrOptions({"linear"})]}
 
 
 class BaseOOBClassifier(ClassifierMixin, BaseOOBEnsemble):
-    def _values(self, X: Any) -> np.ndarray:
-        model = self._fitted
-        return model.predict(model.read(X, type(self).__name__), self.n_jobs)
-
     def predict_proba(self, X: Any) -> Any:
         """The members' mean probabilities or, with hard voting, their shares of the votes.
 
