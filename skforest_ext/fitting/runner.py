@@ -18,9 +18,8 @@ _REMOTE_TASK_SECONDS = 0.1
 
 
 def _grow_batch(fitter: Any, variation: Variation | None, seeds: list[int]) -> list[Grown]:
-    if not isinstance(
-        fitter, BagFitter
-    ):  # on a cluster of one thread, joblib runs this here, on the future
+    # On a cluster of one thread, joblib runs this here, on the future.
+    if not isinstance(fitter, BagFitter):
         fitter = fitter.result()
     return [*map(fitter.varied(variation).grow, seeds)]
 
