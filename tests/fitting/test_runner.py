@@ -34,6 +34,7 @@ def local_cluster(**settings):
         LocalCluster(**settings, **local, dashboard_address=None) as cluster,
         Client(cluster) as client,
     ):
+        client.amm.stop()  # or, at its own times, Dask drops the copies that idle workers hold
         yield client
 
 
