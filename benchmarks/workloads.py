@@ -1,18 +1,20 @@
 """The workloads on which all peers are timed."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.datasets import load_digits, make_classification, make_friedman1
 
-from benchmarks import datasets
+from benchmarks import datasets, tables
 
 
 class Workload(NamedTuple):
-    X: np.ndarray
+    X: Any
     y: np.ndarray
-    X_test: np.ndarray
+    X_test: Any
     y_test: np.ndarray
     max_features: int
     seed: int = 0
@@ -49,6 +51,38 @@ def _real(frame_and_target: tuple, n_train: int, max_features: int) -> Workload:
     return _split(datasets.as_codes(frame), y, n_train, max_features)
 
 
+def _table(name: str) -> Workload:
+    """Four fifths of its rows, with a third of the features, or for classes their root."""
+    frame, y = tables.load(name)
+    n_features = frame.shape[1]
+    max_features = n_features / 3 if tables.TABLES[name].is_regression else n_features**0.5
+    return _real((frame, y), len(y) * 4 // 5, int(max_features))
+
+
+def _words() -> Workload:
+    """Texts of about 150 words from Zipf's law. Each of four topics favours a tenth of them."""
+    rng, n_rows, n_words = np.random.default_rng(0), 20_000, 30_000
+    topics, lengths = rng.integers(0, 4, n_rows), rng.lognormal(4.8, 0.6, n_rows).astype(int) + 1
+    odds = np.where(rng.random((4, n_words)) < 0.1, 3, 1) / (np.arange(n_words) + 10)
+    rows = np.repeat(np.arange(n_rows, dtype=np.int32), lengths)
+    words = np.empty_like(rows)
+    for topic, own in enumerate(odds):
+        is_own = topics[rows] == topic
+        words[is_own] = rng.choice(n_words, is_own.sum(), p=own / own.sum())
+    X = sparse.csr_array((np.ones(len(rows)), (rows, words)), (n_rows, n_words))
+    return _split(X, topics, 10_000, 173)
+
+
+def _fingerprints() -> Workload:
+    """A dense array of about 50 bits a row, some far commoner than others; 200 of them matter."""
+    rng = np.random.default_rng(0)
+    X = rng.random((20_000, 2048), np.float32) < np.minimum(rng.lognormal(-4.4, 1.2, 2048), 0.8)
+    score = X[:, :200] @ rng.normal(size=200) + 0.5 * rng.normal(size=len(X))
+    return _split(X, (score > np.median(score)) * 1, 10_000, 45)
+
+
+_LARGEST_TABLES = "nycflights", "BudgetFood", "storms", "wa_churn", "Computers", "Caravan"
+
 WORKLOADS: dict[str, Callable[[], Workload]] = {
     "diamonds": lambda: _real(datasets.real("diamonds"), 43_000, 9),
     "friedman": lambda: friedman(50_000),
@@ -61,4 +95,7 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "wide": lambda: _classes(20_000, 10_000, 800, n_informative=30),
     "missing": _with_missing,
     "million": lambda: friedman(1_000_000),
+    **{name: partial(_table, name) for name in _LARGEST_TABLES},
+    "words": _words,
+    "fingerprints": _fingerprints,
 }
