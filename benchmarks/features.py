@@ -19,8 +19,8 @@ from benchmarks.measure import THREADS, geometric_mean, print_table, ratio, seco
 from benchmarks.peers import fit_ours, fit_sklearn
 from benchmarks.workloads import WORKLOADS, friedman
 from skforest_ext.sampling.bootstrap import Population, plan_bootstrap
-from skforest_ext.sampling.chance import DenseContent
-from skforest_ext.trees.grower.ranks import rank_columns
+from skforest_ext.sampling.chance import Content
+from skforest_ext.trees.ranks.ranking import rank_columns
 
 SETTINGS = {"n_jobs": THREADS, "random_state": 0}
 
@@ -59,7 +59,7 @@ def bootstrap() -> None:
 
         def prepare(work: Any = work, ranks: Any = ranks, everyone: np.ndarray = everyone) -> None:
             numbers = np.unique(work.y, return_inverse=True)[1]
-            described = DenseContent(ranks), numbers[None] + 1, numbers * work.classify, None, None
+            described = Content(ranks), numbers[None] + 1, numbers * work.classify, None, None
             plan_bootstrap(Population(everyone, len(everyone), *described), None, None, True)
 
         rows.append(

@@ -8,10 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing, check_array
 
-from skforest_ext.checks import too_large
 from skforest_ext.data.columns import is_frame, is_numpy_number
-from skforest_ext.jit.compiler import kernel
-from skforest_ext.jit.pointers import pointer, read_only
 
 MAX_ROWS = 200_000_000
 MAX_FEATURES = 2**24
@@ -78,32 +75,6 @@ def numeric_frame(X: Any) -> np.ndarray | None:
         return None
     values = X.to_numpy() if hasattr(X, "to_numpy") else nw.from_native(X).to_numpy()
     return values if values.dtype.kind in "fiub" else None
-
-
-def cast_matrix(matrix: Any, needs_float64: bool) -> Any:
-    """As trees compare it; infinities are refused."""
-    dtype = np.float64 if needs_float64 else np.float32
-    if sparse.issparse(matrix):
-        values = checked_values(matrix.data, dtype)
-        return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
-    return checked_values(matrix, dtype)
-
-
-@kernel
-def _has_infinity(values: np.ndarray) -> bool:
-    found = False
-    for i in range(values.size):
-        found |= abs(pointer(values)[i]) == np.inf
-    return found
-
-
-def checked_values(values: np.ndarray, dtype: Any) -> np.ndarray:
-    """As `dtype`, contiguous and read-only. Infinities are refused."""
-    with np.errstate(over="ignore"):
-        values = read_only(values.astype(dtype, order="C", copy=False))
-    if _has_infinity(values.reshape(-1)):
-        raise too_large(dtype)
-    return values
 
 
 def take_columns(X: Any, features: np.ndarray | None) -> Any:

@@ -144,7 +144,7 @@ def plan_fitter(settings: Settings, data: TrainingSet) -> BagFitter:
     n_drawn = _count_member_features(settings.features_per_member, n_features)
     learner: Learner
     if is_tree(settings.template):
-        grown_by = GrowerLearner if settings.uses_grower(data.matrix, y.shape[1]) else NativeLearner
+        grown_by = GrowerLearner if settings.uses_grower(y.shape[1]) else NativeLearner
         learner = grown_by(settings.template, data, n_drawn, settings.has_trend)
     else:
         learner = EstimatorLearner(settings.template, data)

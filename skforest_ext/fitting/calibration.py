@@ -1,7 +1,6 @@
 """Choosing the out-of-bag rows that calibrate intervals, and learning where they are noisy."""
 
 import numpy as np
-from scipy import sparse
 from sklearn.tree import DecisionTreeRegressor
 
 from skforest_ext.data.targets import Targets
@@ -53,7 +52,6 @@ def calibrate(settings: Settings, data: TrainingSet, tally: Tally) -> Calibratio
     if not (np.isfinite(residuals).all() and np.isfinite(spreads).all()):
         return None
     forest, noises = None, np.zeros_like(residuals)
-    has_numbers = data.table is None and not sparse.issparse(data.matrix)  # new rows too
-    if has_numbers and len(rows) >= _MIN_NOISE_ROWS:
+    if data.table is None and len(rows) >= _MIN_NOISE_ROWS:  # or new rows may not be numbers
         forest, noises = _fit_noise(data, rows, abs(residuals), weights, settings.root_seed + 1)
     return Calibration.fit(residuals, spreads, noises, weights, units, forest)

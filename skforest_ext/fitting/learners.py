@@ -25,13 +25,13 @@ from skforest_ext.trees.criteria.catalogue import criterion_named
 from skforest_ext.trees.grower.extras.random_cuts import tabulate_values
 from skforest_ext.trees.grower.grow import Bag
 from skforest_ext.trees.grower.grower import Ground, Grower
-from skforest_ext.trees.grower.ranks import build_rank_table
 from skforest_ext.trees.grower.rules import features_per_split, read_signs
 from skforest_ext.trees.grower.subsets import LevelCodes, tabulate_codes
 from skforest_ext.trees.native.fit import fit_native_tree, scale_columns, scale_targets
 from skforest_ext.trees.packed.forest import NO_VALUES, PackedTree, join_trees
 from skforest_ext.trees.packed.keys import make_keys
 from skforest_ext.trees.packed.unpacked import pack_tree
+from skforest_ext.trees.ranks.sparse_table import build_tables
 
 
 class Learner(ABC):
@@ -126,11 +126,11 @@ class GrowerLearner(TreeLearner):
     def __init__(self, template: Any, data: TrainingSet, n_features: int, has_trend: bool) -> None:
         super().__init__(template, data, n_features, has_trend)
         assert data.ranks is not None
-        table, values = build_rank_table(data.ranks, data.kept_sources, data.n_jobs), None
-        if template.splitter == "random":
-            values = tabulate_values(self.X[data.kept], data.ranks.columns, data.ranks.n_distinct)
+        tables = build_tables(data.ranks, data.kept_sources, self.schema.subsets, data.n_jobs)
+        is_random = template.splitter == "random"
+        values = tabulate_values(self.X[data.kept], data.ranks) if is_random else None
         signs, n_levels = read_signs(template, *self.shape[:3]), int(self.schema.subset_sizes.max())
-        self.ground = Ground(self.X, self.sources, table, self.shape, n_levels, signs, values)
+        self.ground = Ground(self.X, self.sources, *tables, self.shape, n_levels, signs, values)
         orders = {column: self.schema.orders.get(column) for column in self.schema.subsets}
         self.codes = tabulate_codes(self.X[self.sources if orders else []], orders)
         n_tried = min(features_per_split(template.max_features, n_features), n_features)

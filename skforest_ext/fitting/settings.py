@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from scipy import sparse
-
 from skforest_ext.trees.grower.rules import is_covered
 from skforest_ext.trees.native.parameters import is_tree
 
@@ -35,7 +33,7 @@ class Settings(NamedTuple):
     root_seed: int
     n_jobs: int | None
 
-    def uses_grower(self, X: Any, n_outputs: int) -> bool:
+    def uses_grower(self, n_outputs: int) -> bool:
         """Whether this package's own grower will grow the members."""
         is_possible = is_tree(self.template) and is_covered(self.template, n_outputs)
-        return is_possible and self.engine == "auto" and not sparse.issparse(X)
+        return is_possible and self.engine == "auto"

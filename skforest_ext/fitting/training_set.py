@@ -11,17 +11,18 @@ from scipy import sparse
 from skforest_ext.checks import check_groups, check_weights, number_labels
 from skforest_ext.data.schema import Schema
 from skforest_ext.data.schema_learning import learn_schema, lists_columns
-from skforest_ext.data.tables import cast_matrix, check_size, check_table, column_names
+from skforest_ext.data.tables import check_size, check_table, column_names
 from skforest_ext.data.targets import Targets, read_targets
 from skforest_ext.fitting.settings import Sampling, Settings
 from skforest_ext.magnitudes import check_magnitude, multiply_weights
 from skforest_ext.sampling.bootstrap import Bootstrap, Population, plan_bootstrap
-from skforest_ext.sampling.chance import Content, DenseContent, SparseContent
+from skforest_ext.sampling.chance import Content
 from skforest_ext.sampling.hashing import checksum, content_matrix, hash_rows, rank_targets
 from skforest_ext.sampling.weights import class_factors
 from skforest_ext.scoring import as_scorer, check_weighable
-from skforest_ext.trees.grower.ranks import Ranks, rank_columns
 from skforest_ext.trees.native.parameters import is_tree
+from skforest_ext.trees.packed.matrices import cast_matrix
+from skforest_ext.trees.ranks.ranking import Ranks, SparseRanks, rank_columns, rank_sparse_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class TrainingSet:
     schema: Schema
     matrix: Any  # all the caller's rows, in the type that trees compare
     coarsened: np.ndarray
-    ranks: Ranks | None  # of the rows `kept`; None for sparse input
+    ranks: Ranks | SparseRanks | None  # of the rows `kept`, until the grower has its tables
     kept: np.ndarray
     targets: Targets
     target_ranks: np.ndarray  # (n_outputs, len(kept)), from 1
@@ -74,17 +75,11 @@ def prepare_training_set(
     kept = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
     keeps_all = len(kept) == n_rows
 
-    content: Content
-    if sparse.issparse(matrix):
-        matrix = cast_matrix(matrix, False)
-        ranks = None
-        coarsened = np.zeros(schema.n_features, bool)
-        content = SparseContent(matrix if keeps_all else matrix[kept])
-    else:
-        matrix = cast_matrix(matrix, matrix.dtype != np.float32)
-        ranks = rank_columns(matrix if keeps_all else matrix[kept], n_jobs)
-        coarsened, content = ranks.coarsened, DenseContent(ranks)
-        matrix = cast_matrix(matrix, bool(coarsened.any()))
+    matrix = cast_matrix(matrix, not np.can_cast(matrix.dtype, np.float32))
+    rank = rank_sparse_columns if sparse.issparse(matrix) else rank_columns
+    ranks = rank(matrix if keeps_all else matrix[kept], n_jobs)
+    coarsened, content = ranks.coarsened, Content(ranks)
+    matrix = cast_matrix(matrix, bool(coarsened.any()))
 
     target_ranks = rank_targets(targets, kept)
     classes = (target_ranks[0] - 1) * (targets.outputs.count == 1 and targets.outputs.n_classes > 0)
@@ -117,8 +112,8 @@ def prepare_training_set(
 
 def _read_features(settings: Settings, X: Any, n_outputs: int) -> tuple[Schema, Any]:
     """The schema, and X as numbers."""
-    is_fast = settings.uses_grower(X, n_outputs)
-    if lists_columns(settings.categorical_features) and not (is_fast or sparse.issparse(X)):
+    is_fast = settings.uses_grower(n_outputs)
+    if lists_columns(settings.categorical_features) and not is_fast:
         raise ValueError(
             "categorical_features lists columns to split by subsets of levels, which only this "
             'package\'s own grower does. It needs trees, engine="auto", and for absolute error one '

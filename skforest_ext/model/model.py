@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skforest_ext.data.schema import Schema
-from skforest_ext.data.tables import cast_matrix, shuffled_tables
+from skforest_ext.data.tables import shuffled_tables
 from skforest_ext.data.targets import Outputs
 from skforest_ext.jit.gate import FINITE, NOT_NEGATIVE, admit, require
 from skforest_ext.model.intervals import Calibration
@@ -15,6 +15,7 @@ from skforest_ext.model.members.base import Inputs, Members, moments_of
 from skforest_ext.model.oob import OutOfBag
 from skforest_ext.model.trend import LinearModel, average_trends
 from skforest_ext.sampling.sampler import Sampler
+from skforest_ext.trees.packed.matrices import cast_matrix
 
 
 @dataclass(frozen=True, eq=False)

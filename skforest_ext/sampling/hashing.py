@@ -13,6 +13,7 @@ from skforest_ext.jit.compiler import kernel
 from skforest_ext.jit.lanes import where
 from skforest_ext.jit.pointers import pointer, read_only, skip
 from skforest_ext.jit.stream import random_word, scramble
+from skforest_ext.trees.ranks.ranking import SparseRanks
 
 
 @kernel
@@ -41,28 +42,40 @@ def _add_value_hashes(X: np.ndarray, hashes: np.ndarray) -> None:
 def hash_ranks(columns: np.ndarray, hashes: np.ndarray | None = None) -> np.ndarray:
     """Row hashes of whole numbers given as `(n_columns, n_rows)`, continuing `hashes`."""
     hashes = np.zeros(columns.shape[1], np.uint64) if hashes is None else hashes.copy()
-    _add_rank_hashes(read_only(columns.astype(np.int32, copy=False)), hashes)
+    narrow = columns if columns.dtype == np.uint16 else columns.astype(np.int32, copy=False)
+    _add_rank_hashes(read_only(narrow), hashes)
     return hashes
 
 
-def _plain_entry_hashes(X: Any) -> np.ndarray:
-    """Each is a column's part plus a value's. Stored models' fingerprints are made of these."""
-    return hash_ranks(np.stack([X.indices, X.data.astype(np.float32).view(np.int32)]))
+@kernel
+def _swap_in_stored(
+    starts: np.ndarray,
+    features: np.ndarray,
+    ranks: np.ndarray,
+    zeros: np.ndarray,
+    hashes: np.ndarray,
+) -> None:
+    for row in range(hashes.size):
+        for at in range(pointer(starts)[row], pointer(starts)[row + 1]):
+            feature = pointer(features)[at]
+            pointer(hashes)[row] += random_word(pointer(ranks)[at], feature)
+            pointer(hashes)[row] -= random_word(pointer(zeros)[feature], feature)
 
 
-def entry_hashes(X: Any) -> np.ndarray:
-    """Mixed once more, so that a row's sum tells which value is in which column."""
-    return hash_ranks(np.empty((0, X.nnz), np.int32), _plain_entry_hashes(X))
-
-
-def sum_by_row(X: Any, entries: np.ndarray) -> np.ndarray:
-    return np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(entries)])[X.indptr])
+def hash_sparse_ranks(ranks: SparseRanks) -> np.ndarray:
+    """As `hash_ranks` of the same ranks laid out in full."""
+    stored = ranks.stored
+    hashes = hash_ranks(ranks.zeros[:, None]).repeat(stored.shape[0])
+    starts, features, own = map(read_only, (stored.indptr, stored.indices, stored.data))
+    _swap_in_stored(starts, features, own, ranks.zeros, hashes)
+    return hashes
 
 
 def hash_values(X: Any, hashes: np.ndarray | None = None) -> np.ndarray:
     """Row hashes of a float array or a tidy CSR matrix, continuing `hashes`."""
     if sparse.issparse(X):
-        sums = sum_by_row(X, _plain_entry_hashes(X))
+        entries = hash_ranks(np.stack([X.indices, X.data.astype(np.float32).view(np.int32)]))
+        sums = np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(entries)])[X.indptr])
         return hash_ranks(sums.view(np.int32).reshape(-1, 2).T, hashes)
     hashes = np.zeros(len(X), np.uint64) if hashes is None else hashes.copy()
     _add_value_hashes(read_only(X), hashes)

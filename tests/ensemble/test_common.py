@@ -116,7 +116,7 @@ def test_sparse_input(Estimator, container):
     X, y = data_for(Estimator)
     X[abs(X) < 0.4] = 0
     model = Estimator(n_estimators=20, random_state=0).fit(container(X * 1e-9), y)
-    assert model.engine_ == "sklearn"
+    assert model.engine_ == "fast"
     assert model.oob_score_ > 0.75
     assert_array_equal(response(model, container(X * 1e-9)), response(model, X * 1e-9))
 

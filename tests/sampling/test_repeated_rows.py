@@ -15,7 +15,8 @@ from skforest_ext import (
     OOBBaggingRegressor,
     oob_curve,
 )
-from skforest_ext.sampling.chance import SparseContent
+from skforest_ext.sampling.chance import Content
+from skforest_ext.trees.ranks.ranking import rank_sparse_columns
 from tests.helpers import linear_data
 
 pytestmark = pytest.mark.filterwarnings("error:.*pass groups")
@@ -159,7 +160,7 @@ def test_row_order_does_not_matter_in_any_form(rng):
 
 def test_sparse_rows_with_the_same_values_in_other_columns_differ():
     X = sparse.csr_array([*itertools.permutations(range(1, 7))])
-    hashes = SparseContent(X).hashes
+    hashes = Content(rank_sparse_columns(X.astype(float))).hashes
     assert len(set(hashes)) == 720
 
 

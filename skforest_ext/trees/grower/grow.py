@@ -11,7 +11,6 @@ from skforest_ext.trees.criteria.base import Node
 from skforest_ext.trees.grower.buffers import Buffers
 from skforest_ext.trees.grower.extras.frontier import pop, push
 from skforest_ext.trees.grower.partition import divide, load_bag, rows_at
-from skforest_ext.trees.grower.ranks import RankTable
 from skforest_ext.trees.grower.rules import Rules
 from skforest_ext.trees.grower.splitting import (
     NONE_MISSING,
@@ -23,6 +22,7 @@ from skforest_ext.trees.grower.splitting import (
 )
 from skforest_ext.trees.grower.subsets import LevelCodes, list_levels
 from skforest_ext.trees.packed.nodes import IS_SUBSET, MISSING_RIGHT, write_subset
+from skforest_ext.trees.ranks.table import RankTable
 
 _VALUES_PER_ROW = 16
 
@@ -102,14 +102,21 @@ def _write_split(
 
 @kernel
 def grow_tree(
-    table: RankTable, rules: Rules, bag: Bag, work: Buffers, tree: Sprout, extras: Any, cutter: Any
+    table: RankTable,
+    rules: Rules,
+    bag: Bag,
+    work: Buffers,
+    tree: Sprout,
+    extras: Any,
+    cutter: Any,
+    sparse: Any,
 ) -> tuple[int, int, int]:
     """Fill `tree`. Returns the sizes of its nodes, own values and pool, which may lack room."""
     keep_loops_plain()
     n_features, own_room = bag.features.size, tree.own_impurities.size
     pool_room = tree.pool.size - work.levels.listed.size  # one more list may follow
     table, bag, work, tree = pointer(table), pointer(bag), pointer(work), pointer(tree)
-    extras, cutter = pointer(extras), pointer(cutter)
+    extras, cutter, sparse = pointer(extras), pointer(cutter), pointer(sparse)
     part, (n_outputs, n_classes) = work.partition, rules.criterion
     n_outputs = 1 if len(rules.simplicity) else n_outputs
     criterion = with_fields(
@@ -144,7 +151,7 @@ def grow_tree(
             n_weights, n_targets, n_entries = criterion.enter(rows, work.entries, slot)
             sizes = n_weights, n_targets, n_targets + counts_rows, n_entries
             node = Node(criterion, rows, slot, work.entries.means, extras, *sizes, *limits)
-            split = find_split(table, work, node, features, cutter, rules.is_free)
+            split = find_split(table, work, node, features, cutter, sparse, rules.is_free)
             decrease = split.gain / (n_outputs * bag_weight)
             if split.feature >= 0 and max(decrease, 0) >= rules.min_impurity_decrease:
                 pool = skip(tree.pool, min(n_pooled, pool_room)), n_pooled

@@ -5,43 +5,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skforest_ext.jit.compiler import kernel
-from skforest_ext.jit.lanes import where
-from skforest_ext.jit.pointers import AHEAD, pointer, prefetch, read_only, skip
+from skforest_ext.jit.pointers import pointer, read_only
 from skforest_ext.trees.grower.buffers import allocate_buffers
+from skforest_ext.trees.grower.cutters import allocate_cutter
 from skforest_ext.trees.grower.extras.prune import pruned
 from skforest_ext.trees.grower.extras.steps import NoExtras, allocate_extras
 from skforest_ext.trees.grower.grow import Bag, Sprout, allocate_sprout, grow_tree
-from skforest_ext.trees.grower.histogram import ByCells
-from skforest_ext.trees.grower.ranks import RankTable
-from skforest_ext.trees.grower.rowwise import allocate_by_rows
 from skforest_ext.trees.grower.rules import growing_rules
+from skforest_ext.trees.grower.sparse.search import allocate_sparse_search
+from skforest_ext.trees.grower.thresholds import place_thresholds
 from skforest_ext.trees.packed.forest import NO_VALUES, PackedTree, Shape, narrowest
+from skforest_ext.trees.packed.matrices import readable_values
 from skforest_ext.trees.packed.nodes import IS_SUBSET, Fields, choose_layout, encode_nodes
 from skforest_ext.trees.packed.unpacked import pack_tree, unpack_tree
-
-
-@kernel
-def place_thresholds(
-    X: np.ndarray,
-    sources: np.ndarray,
-    features: np.ndarray,
-    below: np.ndarray,
-    above: np.ndarray,
-    slots: np.ndarray,
-    thresholds: np.ndarray,
-) -> None:
-    """Put each threshold of `slots` halfway between the values of its two rows."""
-    values, rows, width = pointer(X), pointer(sources), X.shape[1]
-    for i in range(slots.size):
-        slot, later = pointer(slots)[i], pointer(slots)[min(i + AHEAD, slots.size - 1)]
-        for side in (pointer(below), pointer(above)):
-            prefetch(skip(values, rows[side[later]] * width + pointer(features)[later]))
-        feature = pointer(features)[slot]
-        low = np.float64(values[rows[pointer(below)[slot]] * width + feature])
-        high = np.float64(values[rows[pointer(above)[slot]] * width + feature])
-        middle = low / 2 + high / 2
-        middle = where(middle < high, middle, low)  # no float64 lies between neighbours
-        pointer(thresholds)[slot] = -np.inf if low != low else np.inf if high != high else middle
+from skforest_ext.trees.ranks.sparse_table import SparseTable
+from skforest_ext.trees.ranks.table import RankTable
 
 
 @kernel
@@ -60,9 +38,10 @@ def _sort_out_nodes(tree: Sprout, n_nodes: int, slots: np.ndarray) -> int:
 class Ground(NamedTuple):
     """What all the trees of a forest grow from. Row `i` of `table` is `X[sources[i]]`."""
 
-    X: np.ndarray
+    X: Any
     sources: np.ndarray
     table: RankTable
+    sparse_table: SparseTable | None
     shape: Shape
     n_levels: int
     signs: np.ndarray | None
@@ -74,7 +53,7 @@ class Grower:
 
     def __init__(self, ground: Ground, template: Any, n_features: int) -> None:
         """Each tree has `n_features` of the features."""
-        self._X, self._sources = read_only(ground.X), read_only(ground.sources)
+        self._X, self._sources = readable_values(ground.X), read_only(ground.sources)
         self._table, self._shape, self._template = ground.table.frozen(), ground.shape, template
         n_rows, n_levels = len(ground.sources), ground.n_levels
         rules = self._rules = growing_rules(template, ground.shape, n_rows, n_features)
@@ -82,7 +61,8 @@ class Grower:
         self._sprout = allocate_sprout(rules, n_rows, 4 * n_rows * (n_levels > 0) + n_levels + 2)
         self._slots = np.empty(len(self._sprout.children), np.int64)
         self._no_inner = np.empty((0, ground.shape.width + 1))
-        self._cutter = ByCells() if rules.criterion.adds_up else allocate_by_rows(n_rows)
+        self._cutter = allocate_cutter(rules.criterion, n_rows)
+        self._sparse = allocate_sparse_search(ground.sparse_table, n_rows)
         self._extras: Any = NoExtras()
         if not rules.simplicity:
             self._extras = allocate_extras(
@@ -96,8 +76,9 @@ class Grower:
         return tree
 
     def _grow_whole(self, bag: Bag, shared: np.ndarray) -> PackedTree:
+        steps = self._extras, self._cutter, self._sparse
         n_nodes, n_own, n_pooled = grow_tree(
-            self._table, self._rules, bag, self._work, self._sprout, self._extras, self._cutter
+            self._table, self._rules, bag, self._work, self._sprout, *steps
         )
         pool_room, own_room = len(self._sprout.pool), len(self._sprout.own_values)
         pool_needed = n_pooled + len(self._work.levels.listed)
@@ -109,8 +90,7 @@ class Grower:
         tree, n_leaves = self._sprout, (n_nodes + 1) // 2
         numeric = self._slots[: _sort_out_nodes(tree, n_nodes, self._slots)]
         if self._template.splitter == "best":
-            sides = tree.features, tree.below, tree.above
-            place_thresholds(self._X, self._sources, *sides, numeric, tree.thresholds)
+            place_thresholds(self._X, self._sources, tree, numeric)
         inner = self._no_inner
         if getattr(self._extras, "keeps_values", False):
             inner = self._extras.values[np.flatnonzero(tree.children[:n_nodes])]

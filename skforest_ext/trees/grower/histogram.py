@@ -136,6 +136,16 @@ def _copy_cell(work: Buffers, node: Node, cell: int, lane: int, out: Pointer) ->
 
 
 @inline
+def add_row(work: Buffers, node: Node, i: int, sums: Pointer) -> None:
+    """To sums by channel."""
+    for entry in range(node.n_entries):
+        at = entry * node.rows.stride + i
+        sums[work.entries.channels[at]] += work.entries.amounts[at]
+    for channel in range(node.n_target_channels, node.n_channels):
+        sums[channel] += 1.0
+
+
+@inline
 def _search_open_cells(
     work: Buffers,
     node: Node,
@@ -160,11 +170,7 @@ def _search_open_cells(
         if rank >> shift != current_cell:
             current_cell = rank >> shift
             _copy_cell(work, node, current_cell, lane, work.histogram.left)
-        for entry in range(node.n_entries):
-            at = entry * node.rows.stride + i
-            work.histogram.left[work.entries.channels[at]] += work.entries.amounts[at]
-        for channel in range(node.n_target_channels, node.n_channels):
-            work.histogram.left[channel] += 1.0
+        add_row(work, node, i, work.histogram.left)
         if next_rank != rank:
             gain = split_gain(node, work.histogram.left, work.histogram.total, sign)
             merit = (gain - idle) * work.batch.credits[lane]
@@ -174,7 +180,7 @@ def _search_open_cells(
 
 
 @inline
-def _best_cut(
+def best_cut_in_lanes(
     work: Buffers, node: Node, ranks: Pointer, n_lanes: int, lanes: int, to_beat: float
 ) -> Cut:
     rank_lanes, cells = as_lanes(ranks), as_lanes(work.histogram.cells)
@@ -235,16 +241,3 @@ def _best_cut(
                 best,
             )
     return best
-
-
-class ByCells(NamedTuple):
-    """Finds cuts under a criterion that adds up."""
-
-    unused: int = 0
-
-    @inline
-    def best_cut(
-        self, work: Buffers, node: Node, ranks: Pointer, n_lanes: int, lanes: int, to_beat: float
-    ) -> Cut:
-        """The best in the lanes whose bits are set in `lanes`, all below `n_lanes`."""
-        return _best_cut(work, node, ranks, n_lanes, lanes, to_beat)

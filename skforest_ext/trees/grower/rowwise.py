@@ -11,6 +11,7 @@ from skforest_ext.jit.pointers import Pointer, skip
 from skforest_ext.trees.grower.buffers import Buffers
 from skforest_ext.trees.grower.histogram import Cut
 from skforest_ext.trees.grower.sorting import sort_words
+from skforest_ext.trees.grower.sparse.column import SparseColumn, spread_ranks
 
 
 class ByRows(NamedTuple):
@@ -49,8 +50,17 @@ class ByRows(NamedTuple):
                         best = Cut(merit, lane, rank + lowest)
         return best
 
-
-def allocate_by_rows(capacity: int) -> ByRows:
-    return ByRows(
-        np.empty(2 * capacity + 4, np.int32), np.empty(3 * capacity), np.empty(3 * capacity)
-    )
+    @inline
+    def best_cut_of_column(
+        self,
+        work: Buffers,
+        node: Any,
+        column: SparseColumn,
+        spare: Pointer,
+        idle: float,
+        to_beat: float,
+    ) -> Cut:
+        spread_ranks(column, node.rows.size, spare)
+        work.batch.features[0], work.batch.credits[0] = column.feature[0], 1.0
+        work.batch.lowest[0], work.batch.highest[0] = column.lowest, column.highest
+        return self.best_cut(work, node, spare, 1, 1, to_beat)

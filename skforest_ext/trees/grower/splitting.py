@@ -23,8 +23,8 @@ from skforest_ext.jit.stream import random_below, random_word
 from skforest_ext.trees.criteria.base import NO_GAIN, Node
 from skforest_ext.trees.grower.buffers import Buffers
 from skforest_ext.trees.grower.histogram import Cut
-from skforest_ext.trees.grower.ranks import RankTable
 from skforest_ext.trees.grower.subsets import order_levels
+from skforest_ext.trees.ranks.table import RankTable
 
 NONE_MISSING, SENT_LEFT, SENT_RIGHT = range(3)
 _CACHE_LINE, _CACHED_BYTES = 64, 2**18
@@ -38,6 +38,16 @@ class Features(NamedTuple):
     per_split: int
     is_unordered: Pointer  # two levels need no ordering
     seed: int
+
+
+class Drawn(NamedTuple):
+    """The features of one round of a node's draws, for the search of the mostly constant ones."""
+
+    features: Pointer
+    size: int
+    is_past_quota: bool  # then only the first that varies is searched
+    seed: int
+    spare_at: int  # the copy of the lanes' ranks that is free
 
 
 class Split(NamedTuple):
@@ -133,7 +143,13 @@ def _order_categorical_lanes(
 
 @inline
 def find_split(
-    table: RankTable, work: Buffers, node: Node, features: Features, cutter: Any, is_free: bool
+    table: RankTable,
+    work: Buffers,
+    node: Node,
+    features: Features,
+    cutter: Any,
+    sparse: Any,
+    is_free: bool,
 ) -> Split:
     """Search `per_split` random features, and more until one varies, as scikit-learn does.
 
@@ -142,17 +158,27 @@ def find_split(
     split, so any that parts two rows will do.
     """
     best = Split(NO_GAIN, NO_GAIN, -1, 0, 0, NONE_MISSING, np.nan, 0)
-    n_drawn = spare_at = with_missing = 0
+    n_drawn = n_searched = spare_at = with_missing = 0
     any_varied, spread, undrawn, start = False, -1.0, work.batch.undrawn, node.rows.start
     seed = int64(random_word(features.seed, start << 32 | node.rows.size))
-    while with_missing or n_drawn < (features.per_split if any_varied else features.n_listed):
+    while True:
         n_lanes, is_retry, past_quota = 0, with_missing != 0, n_drawn >= features.per_split
+        if sparse.is_used() and past_quota and not is_retry:
+            fresh, n_fresh = skip(undrawn, n_searched), n_drawn - n_searched
+            drawn, n_searched = Drawn(fresh, n_fresh, n_searched > 0, seed, spare_at), n_drawn
+            best, has_varied = sparse.search(table, work, node, cutter, drawn, best)
+            any_varied |= has_varied
+            spare_at = node.rows.stride * LANES * (best.ranks_at < LANES)
+        if not is_retry and n_drawn >= (features.per_split if any_varied else features.n_listed):
+            break
         while with_missing:
             feature = work.batch.features[lowest_bit(with_missing)]
             _put_in_lane(table, work, n_lanes, feature, table.n_distinct[feature] + 1)
             n_lanes += 1
             with_missing &= with_missing - 1
         quota = 0 if is_retry else features.n_listed if past_quota else features.per_split
+        if sparse.is_used() and past_quota:  # they take no lanes, so nothing else ends a round
+            quota = min(quota, 2 * n_drawn)
         while n_lanes < LANES and n_drawn < quota:
             pick = n_drawn + random_below(seed, n_drawn, features.n_listed - n_drawn)
             feature, undrawn[pick], work.batch.swaps[n_drawn] = (
@@ -161,8 +187,9 @@ def find_split(
                 pick,
             )
             undrawn[n_drawn], span = feature, skip(work.batch.constant_in, 2 * feature)
-            _put_in_lane(table, work, n_lanes, feature, 0)
-            n_lanes += (start < span[0]) | (start + node.rows.size > span[1])
+            if not sparse.has(feature):
+                _put_in_lane(table, work, n_lanes, feature, 0)
+                n_lanes += (start < span[0]) | (start + node.rows.size > span[1])
             n_drawn += 1
         if n_lanes == 0:
             continue

@@ -24,8 +24,8 @@ from skforest_ext.jit.lanes import LANES, maximum, minimum, where
 from skforest_ext.jit.pointers import Pointer, skip
 from skforest_ext.trees.criteria.base import Node, Rows
 from skforest_ext.trees.grower.buffers import Buffers, LevelOrder
-from skforest_ext.trees.grower.ranks import RankTable, rank_at
 from skforest_ext.trees.grower.sorting import LOW_HALF, sort_words
+from skforest_ext.trees.ranks.table import RankTable, rank_at
 
 _POWER_STEPS = 3
 _MARGIN = 1.5  # standard deviations by which levels must beat chance

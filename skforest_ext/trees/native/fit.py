@@ -26,23 +26,28 @@ _LEAST_WEIGHT = 1e-10
 class ScaledColumns(NamedTuple):
     X: Any  # float32, column by column
     exponents: np.ndarray
-    ranked_values: dict[int, np.ndarray]
+    ranked_values: dict[int, tuple[np.ndarray, int]]  # and the place of the one that became 0
     has_missing: bool
 
 
 def scale_columns(X: Any, coarsened: np.ndarray) -> ScaledColumns:
+    ranked_values = {}
     if sparse.issparse(X):
-        X = sparse.csc_array(X, dtype=np.float32, copy=True)
+        X = sparse.csc_array(X, copy=True)
+        for column in np.flatnonzero(coarsened).tolist():
+            stored = X.data[X.indptr[column] : X.indptr[column + 1]]
+            values, ranks = np.unique(np.append(stored, 0), return_inverse=True)
+            ranked_values[column], stored[:] = (values, ranks[-1]), ranks[:-1] - ranks[-1]
+        X = X.astype(np.float32, copy=False)
         X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
         exponents = _TOP_EXPONENT - np.frexp(abs(X).max(axis=0).toarray().ravel())[1]
         X.data = np.ldexp(X.data, np.repeat(exponents, np.diff(X.indptr)))
-        return ScaledColumns(X, exponents, {}, False)
-    X, ranked_values = np.array(X, order="F"), {}
+        return ScaledColumns(X, exponents, ranked_values, False)
+    X = np.array(X, order="F")
     for column in np.flatnonzero(coarsened).tolist():
         present = ~np.isnan(X[:, column])
-        ranked_values[column], X[present, column] = np.unique(
-            X[present, column], return_inverse=True
-        )
+        values, X[present, column] = np.unique(X[present, column], return_inverse=True)
+        ranked_values[column] = values, 0
     X = X.astype(np.float32, copy=False)
     exponents = _TOP_EXPONENT - np.frexp(np.fmax.reduce(abs(X), axis=0, initial=0))[1]
     return ScaledColumns(
@@ -72,11 +77,11 @@ def scale_targets(y: np.ndarray, criterion: Criterion) -> ScaledTargets:
 
 def _true_thresholds(tree: UnpackedTree, columns: ScaledColumns) -> np.ndarray:
     thresholds = np.ldexp(tree.thresholds, -columns.exponents[tree.features])
-    for column, values in columns.ranked_values.items():
+    for column, (values, origin) in columns.ranked_values.items():
         nodes = np.flatnonzero(
             (tree.features == column) & (tree.left >= 0) & np.isfinite(thresholds)
         )
-        below = thresholds[nodes].astype(np.int64)
+        below = np.floor(thresholds[nodes]).astype(np.int64) + origin
         low, high = values[below], values[np.minimum(below + 1, len(values) - 1)]
         thresholds[nodes] = np.where(low / 2 + high / 2 < high, low / 2 + high / 2, low)
     return thresholds

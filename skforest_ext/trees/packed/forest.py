@@ -6,13 +6,14 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from skforest_ext.jit.pointers import read_only
 from skforest_ext.parallel import MIN_PARALLEL_SECONDS, count_threads, even_spans, map_in_threads
-from skforest_ext.trees.packed.keys import ALL_ROWS, make_keys, sparse_keys
+from skforest_ext.trees.packed.keys import ALL_ROWS, make_keys
 from skforest_ext.trees.packed.leaves import NO_INDEX, add_leaf_gaps, add_leaf_values
+from skforest_ext.trees.packed.matrices import cast_matrix
 from skforest_ext.trees.packed.nodes import Layout, convert_nodes
+from skforest_ext.trees.packed.sparse_walk import SparseWalker, is_walked_sparse
 from skforest_ext.trees.packed.walk import (
     INNER,
     LEAF,
@@ -75,13 +76,12 @@ class PackedTree(NamedTuple):
         if X.ndim == 3:
             find_leaves(*tree, X, rows, False, leaves)
             return leaves[0]
-        size, is_float64 = _block_rows(shape), self.layout.is_float64
-        tops = range(0, len(rows), size)
-        if sparse.issparse(X):
-            blocks = sparse_keys(X[rows], is_float64, 0, len(rows), size)
-        else:
-            blocks = (make_keys(X, is_float64, rows[top : top + size]) for top in tops)
-        for top, keys in zip(tops, blocks, strict=True):
+        if is_walked_sparse(X, shape.has_subsets):
+            walker = SparseWalker(cast_matrix(X, self.layout.is_float64))
+            return walker.find_leaves(self.nodes, self.layout, ONE_TREE[:1], rows, False)[0]
+        size = _block_rows(shape)
+        for top in range(0, len(rows), size):
+            keys = make_keys(X, self.layout.is_float64, rows[top : top + size])
             find_leaves(*tree, keys, ALL_ROWS, False, leaves[:, top : top + size])
         return leaves[0]
 
@@ -214,24 +214,34 @@ class PackedForest(Sequence[PackedTree]):
 
     def _walk(self, X: Any, n_jobs: int | None, want_items: bool, take: Take) -> None:
         """Call `take(trees, starts, rows, leaves)` for each run of trees and block of rows."""
-        n_rows, size, is_dense = X.shape[0], _block_rows(self.shape), isinstance(X, np.ndarray)
+        n_rows, size = X.shape[0], _block_rows(self.shape)
         n_threads = count_threads(n_jobs, n_rows * len(self) * _SECONDS_PER_PAIR)
+        if is_sparse := is_walked_sparse(X, self.shape.has_subsets):
+            X, size = cast_matrix(X, self.layout.is_float64), max(_PAIRS_PER_CALL // len(self), 64)
 
         def walk(span: tuple[int, int]) -> None:
-            blocks: Any
-            if is_dense:
-                blocks = [make_keys(X[span[0] : span[1]], self.layout.is_float64)]
-            else:
-                blocks = sparse_keys(X, self.layout.is_float64, *span, size)
-            for top, keys in zip(range(*span, size), blocks, strict=True):
-                n_trees = min(_PAIRS_PER_CALL // len(keys), self._trees_per_call)
-                for first in range(0, len(self), n_trees):
-                    trees = slice(first, min(first + n_trees, len(self)))
-                    starts, rows = self._tree_starts[trees], slice(top, top + len(keys))
-                    take(trees, starts, rows, self._leaves(keys, starts, want_items))
+            rows, n_trees = (
+                slice(*span),
+                min(_PAIRS_PER_CALL // (span[1] - span[0]), self._trees_per_call),
+            )
+            source: Any = (
+                SparseWalker(X[rows]) if is_sparse else make_keys(X[rows], self.layout.is_float64)
+            )
+            for first in range(0, len(self), n_trees):
+                trees = slice(first, min(first + n_trees, len(self)))
+                starts = self._tree_starts[trees]
+                if is_sparse:
+                    everyone = np.arange(span[1] - span[0])
+                    leaves = source.find_leaves(
+                        self.nodes, self.layout, starts, everyone, want_items
+                    )
+                else:
+                    leaves = self._leaves(source, starts, want_items)
+                take(trees, starts, rows, leaves)
 
-        n_spans = n_threads * -(-n_rows // (n_threads * (size if is_dense else _BLOCK_ROWS)))
-        map_in_threads(walk, even_spans(n_rows, n_spans), n_threads)
+        map_in_threads(
+            walk, even_spans(n_rows, n_threads * -(-n_rows // (n_threads * size))), n_threads
+        )
 
     def values_at(
         self, number: int, leaves: np.ndarray, hard: bool, terse: bool = False

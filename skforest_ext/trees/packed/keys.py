@@ -8,7 +8,6 @@ They come as `(n_rows, 1 + n_features, n_sides)`:
   side 1. Rows without missing values have one side.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -102,8 +101,10 @@ def _fill_both_sides(keys: np.ndarray, sides: np.ndarray) -> None:
         pointer(sides)[2 * i], pointer(sides)[2 * i + 1] = key, where(key == 0, -1, key)
 
 
-def make_keys(X: np.ndarray, is_float64: bool, rows: np.ndarray = ALL_ROWS) -> np.ndarray:
+def make_keys(X: Any, is_float64: bool, rows: np.ndarray = ALL_ROWS) -> np.ndarray:
     """The keys of a numeric matrix, or of some of its rows. Infinities are refused."""
+    if not isinstance(X, np.ndarray):
+        X, rows = (X[rows] if len(rows) else X).toarray(), ALL_ROWS
     X = read_only(X if X.dtype in _FLOATS else X.astype(np.float64))
     shape = len(rows) or len(X), X.shape[1] + 1, 1
     keys = np.empty(shape, np.uint64 if is_float64 else np.uint32)
@@ -115,19 +116,3 @@ def make_keys(X: np.ndarray, is_float64: bool, rows: np.ndarray = ALL_ROWS) -> n
     sides = np.empty((*shape[:2], 2), keys.dtype)
     _fill_both_sides(keys, sides)
     return sides
-
-
-def sparse_keys(X: Any, is_float64: bool, start: int, stop: int, size: int) -> Iterator[np.ndarray]:
-    """Blocks of `size` rows of a CSR matrix without duplicates. Each overwrites the last."""
-    first = X.indptr[start]
-    values = np.append(X.data[first : X.indptr[stop]], 0)
-    entries = make_keys(values[None], is_float64)[0, 1:]
-    block = np.zeros((min(size, stop - start), X.shape[1] + 1, entries.shape[1]), entries.dtype)
-    block[:, 1:] = entries[-1]
-    for top in range(start, stop, size):
-        ends = X.indptr[top : min(top + size, stop) + 1]
-        rows = np.repeat(np.arange(len(ends) - 1), np.diff(ends))
-        columns = X.indices[ends[0] : ends[-1]] + 1
-        block[rows, columns] = entries[ends[0] - first : ends[-1] - first]
-        yield block[: len(ends) - 1]
-        block[rows, columns] = entries[-1]

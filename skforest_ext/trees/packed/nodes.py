@@ -11,9 +11,10 @@ not go where missing values go: as bits if all are below `INLINE_LEVELS`, otherw
 `POOLED` plus the place in the tree's pool that holds their count and then the sorted levels.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import uint64
 
 from skforest_ext.jit.compiler import inline, kernel
 from skforest_ext.jit.lanes import where
@@ -72,6 +73,15 @@ def write_node(node: Pointer, layout: Layout, cut: int, test: int, steps: int) -
     node[0], node[layout.steps_word] = cut, 0
     node[layout.link_word] = test << layout.test_shift
     node[layout.steps_word] |= steps
+
+
+@inline
+def cut_of(node: Pointer, layout: Layout) -> Any:
+    """Of a node that is read as unsigned words."""
+    cut = uint64(node[0])
+    if layout.link_word == 2:
+        cut |= uint64(node[1]) << uint64(32)
+    return cut
 
 
 @kernel

@@ -15,7 +15,7 @@ from skforest_ext.jit.compiler import inline, kernel
 from skforest_ext.jit.lanes import where
 from skforest_ext.jit.pointers import Pointer, pointer, prefetch, reinterpret, scratch, skip
 from skforest_ext.trees.packed.keys import level_of_key, small_level_of_key
-from skforest_ext.trees.packed.nodes import IS_SUBSET, MISSING_RIGHT, POOLED, Layout
+from skforest_ext.trees.packed.nodes import IS_SUBSET, MISSING_RIGHT, POOLED, Layout, cut_of
 
 # Columns of a forest's `starts`, which has a row for each tree and one for the end.
 NODE, LEAF, OWN, POOL, INNER, SHARED = range(6)
@@ -64,9 +64,7 @@ def _step(walk: _Walk, layout: Layout, has_subsets: bool, i: int) -> None:
     """Move one pair one level down."""
     at = walk.nodes[i]
     node = skip(walk.words, at * layout.n_words)
-    link, cut = int64(node[layout.link_word]), uint64(node[0])
-    if layout.link_word == 2:
-        cut |= uint64(node[1]) << uint64(32)
+    link, cut = int64(node[layout.link_word]), cut_of(node, layout)
     key = uint64(walk.keys[i][link >> (walk.key_shift & 63)])
     goes_right = int64(cut < key)
     if has_subsets:

@@ -4,7 +4,7 @@ The rows' ranks become 1 or 2 by their side, so the search has just that cut to 
 values take a random side, and levels a random subset.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64
@@ -24,6 +24,7 @@ from skforest_ext.jit.pointers import Pointer, skip
 from skforest_ext.jit.stream import random_share, random_word
 from skforest_ext.trees.criteria.base import Rows
 from skforest_ext.trees.grower.buffers import Batch
+from skforest_ext.trees.ranks.ranking import Ranks, SparseRanks
 
 
 class RandomCuts(NamedTuple):
@@ -34,20 +35,22 @@ class RandomCuts(NamedTuple):
     missing_ranks: np.ndarray
 
 
-def tabulate_values(
-    X: np.ndarray, columns: np.ndarray, n_distinct: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def tabulate_values(X: Any, ranks: Ranks | SparseRanks) -> tuple[np.ndarray, np.ndarray]:
     """Each rank's value, given X and its ranks."""
-    firsts = np.cumsum(n_distinct + 1) - n_distinct - 1
-    values = np.empty(n_distinct.sum() + len(firsts))
+    firsts = np.cumsum(ranks.n_distinct + 1) - ranks.n_distinct - 1
+    values = np.zeros(ranks.n_distinct.sum() + len(firsts))
+    if isinstance(ranks, SparseRanks):
+        values[firsts[X.indices] + ranks.stored.data] = X.data
+        return firsts, values
     for feature, first in enumerate(firsts.tolist()):
-        values[first + columns[feature].astype(np.intp)] = X[:, feature]
+        values[first + ranks.columns[feature].astype(np.intp)] = X[:, feature]
     return firsts, values
 
 
 @inline
-def _draw_cut(values: Pointer, low: int, high: int, share: float) -> tuple[float, int]:
+def draw_cut(random: RandomCuts, feature: int, low: int, high: int, seed: int) -> tuple[float, int]:
     """A threshold between the values of the ranks `low` and `high`, and the last rank below."""
+    share, values = random_share(~seed, feature), skip(random.values, random.firsts[feature])
     threshold = values[low] * (1 - share) + values[high] * share
     threshold = threshold if values[low] <= threshold < values[high] else values[low]
     size = high - low
@@ -80,8 +83,7 @@ def draw_cuts(
             int64(lane_of(present, lane)),
             int64(batch.highest[lane]),
         )
-        share, values = random_share(~seed, feature), skip(random.values, random.firsts[feature])
-        random.thresholds[lane], random.cuts[lane] = _draw_cut(values, low, high, share)
+        random.thresholds[lane], random.cuts[lane] = draw_cut(random, feature, low, high, seed)
         random.missing_ranks[lane] = high if random_word(seed + 1, feature) & np.uint64(1) else 0
         if low == high:  # only whether it is missing differs
             random.thresholds[lane], random.missing_ranks[lane] = np.inf, high + 1

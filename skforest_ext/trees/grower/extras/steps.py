@@ -21,7 +21,7 @@ from skforest_ext.jit.pointers import Pointer, read_only, skip
 from skforest_ext.trees.criteria.base import Rows
 from skforest_ext.trees.grower.buffers import Batch, Partition
 from skforest_ext.trees.grower.extras.frontier import Queue, dequeue, enqueue, pop, push
-from skforest_ext.trees.grower.extras.random_cuts import RandomCuts, draw_cuts
+from skforest_ext.trees.grower.extras.random_cuts import RandomCuts, draw_cut, draw_cuts
 from skforest_ext.trees.grower.partition import rows_at
 from skforest_ext.trees.grower.rules import Rules
 
@@ -53,6 +53,11 @@ class NoExtras(NamedTuple):
     def drawn_cut(self, lane: int) -> tuple[float, bool]:
         """The threshold, and whether missing values go right."""
         return np.nan, False
+
+    @inline
+    def draw_cut(self, feature: int, low: int, high: int, seed: int) -> tuple[float, int]:
+        """For one feature: the threshold and the last rank below it, or 0 if none is drawn."""
+        return np.nan, 0
 
     @inline
     def examine(self, criterion: Any, rows: Rows, slot: int, bag_weight: float) -> bool:
@@ -129,6 +134,10 @@ class Extras(NamedTuple):
     @inline
     def drawn_cut(self, lane: int) -> tuple[float, bool]:
         return self.random.thresholds[lane], self.random.missing_ranks[lane] > 0
+
+    @inline
+    def draw_cut(self, feature: int, low: int, high: int, seed: int) -> tuple[float, int]:
+        return draw_cut(self.random, feature, low, high, seed) if self.is_random else (np.nan, 0)
 
     @inline
     def examine(self, criterion: Any, rows: Rows, slot: int, bag_weight: float) -> bool:

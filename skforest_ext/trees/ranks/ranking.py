@@ -3,16 +3,17 @@
 Ranks count distinct values from 1; a missing value has rank 0.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64
+from scipy import sparse
 
 from skforest_ext.jit.compiler import inline, kernel
-from skforest_ext.jit.pointers import AHEAD, Pointer, load_word, pointer, prefetch, read_only, skip
+from skforest_ext.jit.pointers import AHEAD, Pointer, pointer, prefetch, read_only, skip
 from skforest_ext.parallel import count_threads, even_spans, map_in_threads
 
-_COLUMNS_PER_TASK, _ROWS_PER_TILE = 8, 128
+_COLUMNS_PER_TASK, _VALUES_PER_TASK = 8, 2**16
 _SECONDS_PER_VALUE = 15e-9
 _ROW_BITS = 2**32 - 1
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -25,24 +26,16 @@ _ROUNDING_NOISE = 4e-16
 
 
 class Ranks(NamedTuple):
-    columns: np.ndarray  # int32, (n_features, n_rows)
+    columns: np.ndarray  # (n_features, n_rows); uint16 if that holds them, else int32
     n_distinct: np.ndarray
     coarsened: np.ndarray  # the columns that need float64
 
 
-class RankTable(NamedTuple):
-    """Ranks row by row, each in the fewest bytes, so a node's rows share few cache lines."""
-
-    packed: np.ndarray
-    row_bytes: int
-    offsets: np.ndarray
-    masks: np.ndarray
+class SparseRanks(NamedTuple):
+    stored: Any  # CSR, entry for entry as X
+    zeros: np.ndarray  # by feature: the rank of the values that are not stored
     n_distinct: np.ndarray
-
-    def frozen(self) -> "RankTable":
-        """With read-only arrays, as a worker process may get them."""
-        arrays = (read_only(array) for array in self[2:])
-        return RankTable(read_only(self.packed), self.row_bytes, *arrays)
+    coarsened: np.ndarray
 
 
 @kernel
@@ -93,15 +86,17 @@ def _count_coarsened(X: np.ndarray, column: int, ordered: np.ndarray) -> tuple[i
 
 
 @kernel
-def _number_values(ordered: np.ndarray, ranks: np.ndarray) -> int:
-    words, out = pointer(ordered), pointer(ranks)
-    rank, previous = 0, -(2**31)
-    for i in range(ordered.size):
-        prefetch(skip(out, words[min(i + AHEAD, ordered.size - 1)] & _ROW_BITS))
-        rank += words[i] >> 32 != previous
-        previous = words[i] >> 32
-        out[words[i] & _ROW_BITS] = rank
-    return rank
+def _number_values(ordered: np.ndarray, ranks: np.ndarray, n_distinct: np.ndarray) -> None:
+    n_columns, n_rows = ordered.shape
+    for column in range(n_columns):
+        words, out = skip(pointer(ordered), column * n_rows), skip(pointer(ranks), column * n_rows)
+        rank, previous = 0, -(2**31)
+        for i in range(n_rows):
+            prefetch(skip(out, words[min(i + AHEAD, n_rows - 1)] & _ROW_BITS))
+            rank += words[i] >> 32 != previous
+            previous = words[i] >> 32
+            out[words[i] & _ROW_BITS] = rank
+        pointer(n_distinct)[column] = rank
 
 
 def _rank_exactly(values: np.ndarray, ranks: np.ndarray) -> int:
@@ -125,67 +120,47 @@ def rank_columns(X: np.ndarray, n_jobs: int | None = None) -> Ranks:
     """
     X = read_only(X)
     n_rows, n_features = X.shape
-    columns = np.empty((n_features, n_rows), np.int32)
+    columns = np.empty((n_features, n_rows), np.uint16 if n_rows < 2**16 else np.int32)
     n_distinct = np.empty(n_features, np.int32)
     coarsened = np.zeros(n_features, bool)
     n_threads = count_threads(n_jobs, X.size * _SECONDS_PER_VALUE)
-    n_tasks = -(-n_features // (_COLUMNS_PER_TASK * n_threads)) * n_threads
+    per_task = max(_COLUMNS_PER_TASK, _VALUES_PER_TASK // n_rows)
+    n_tasks = -(-n_features // (per_task * n_threads)) * n_threads
 
-    def rank(block: np.ndarray) -> None:
-        words, lossy = np.empty((len(block), n_rows), np.int64), np.zeros(len(block), np.uint8)
-        _sortable_words(X, block[0], words, lossy)
+    def rank(span: tuple[int, int]) -> None:
+        first, stop = span
+        words, lossy = np.empty((stop - first, n_rows), np.int64), np.zeros(stop - first, np.uint8)
+        _sortable_words(X, first, words, lossy)
         words.sort(axis=1)
-        for column, ordered, loss in zip(block, words, lossy, strict=True):
-            n_distinct[column] = count = _number_values(ordered, columns[column])
-            if loss > 1 or (loss and _is_coarsened(X, column, ordered, count)):
+        _number_values(words, columns[first:stop], n_distinct[first:stop])
+        for column in (first + np.flatnonzero(lossy)).tolist():
+            ordered, is_too_large = words[column - first], lossy[column - first] > 1
+            if is_too_large or _is_coarsened(X, column, ordered, n_distinct[column]):
                 coarsened[column] = True
                 n_distinct[column] = _rank_exactly(X[:, column], columns[column])
 
-    map_in_threads(rank, np.array_split(np.arange(n_features), min(n_tasks, n_features)), n_threads)
+    map_in_threads(rank, even_spans(n_features, n_tasks), n_threads)
     return Ranks(columns, n_distinct, coarsened)
 
 
-@inline
-def rank_at(table: RankTable, row: int, feature: int) -> int:
-    line = skip(table.packed, row * table.row_bytes)
-    return int64(load_word(skip(line, table.offsets[feature])) & table.masks[feature])
+def rank_sparse_columns(X: Any, n_jobs: int | None = None) -> SparseRanks:
+    """The ranks that a tidy CSR matrix would get as an array.
 
-
-@kernel
-def _pack_rows(
-    columns: np.ndarray, places: np.ndarray, table: RankTable, first: int, stop: int
-) -> None:
-    """Of the caller's rows `first` to `stop`, whose lines of `table` stay in the cache."""
-    packed, offsets = pointer(table.packed), pointer(table.offsets)
-    for start in range(first, stop, _ROWS_PER_TILE):
-        for feature in range(columns.shape[0]):
-            ranks = skip(pointer(columns), feature * columns.shape[1])
-            for byte in range(offsets[feature + 1] - offsets[feature]):
-                out = skip(packed, offsets[feature] + byte)
-                for row in range(start, min(start + _ROWS_PER_TILE, stop)):
-                    place = pointer(places)[row]
-                    if place >= 0:
-                        out[place * table.row_bytes] = ranks[row] >> 8 * byte
-
-
-def build_rank_table(ranks: Ranks, order: np.ndarray, n_jobs: int | None = None) -> RankTable:
-    """The ranks of the rows `order`, in that order. A row may come several times running."""
-    firsts = np.flatnonzero(np.diff(order, prepend=-1))
-    if len(firsts) < len(order):
-        table = build_rank_table(ranks, order[firsts], n_jobs)
-        lines = table.packed[:-3].reshape(len(firsts), -1).repeat(np.diff([*firsts, len(order)]), 0)
-        return table._replace(packed=np.pad(lines.ravel(), (0, 3)))
-    widths = np.array([max(1, -(-int(n).bit_length() // 8)) for n in ranks.n_distinct])
-    offsets = np.concatenate([[0], np.cumsum(widths)]).astype(np.int32)
-    masks = (2 ** np.minimum(8 * widths, 31) - 1).astype(np.int32)
-    row_bytes = int(offsets[-1])
-    # Every rank is read as four bytes, the last one too.
-    table = RankTable(
-        np.zeros(len(order) * row_bytes + 3, np.uint8), row_bytes, offsets, masks, ranks.n_distinct
+    Columns of about equal size are ranked together, each filled up with some of its zeros.
+    """
+    (n_rows, n_features), ranks = X.shape, np.empty(X.nnz, np.int32)
+    places = sparse.csr_array((np.arange(X.nnz), X.indices, X.indptr), X.shape).tocsc()
+    sizes = np.diff(places.indptr)
+    heights = np.minimum(2 ** np.frexp(sizes)[1].astype(np.int64), n_rows)
+    zeros, n_distinct = np.zeros((2, n_features), np.int32)
+    coarsened = np.zeros(n_features, bool)
+    for height in np.unique(heights):
+        features = np.flatnonzero(heights == height)
+        own, is_stored = places[:, features].data, np.arange(height) < sizes[features, None]
+        values = np.zeros((height, len(features)), X.dtype)
+        values.T[is_stored] = X.data[own]
+        columns, n_distinct[features], coarsened[features] = rank_columns(values, n_jobs)
+        ranks[own], zeros[features] = columns[is_stored], columns[:, -1] * ~is_stored[:, -1]
+    return SparseRanks(
+        sparse.csr_array((ranks, X.indices, X.indptr), X.shape), zeros, n_distinct, coarsened
     )
-    places = np.full(ranks.columns.shape[1], -1, np.int32)
-    places[order] = np.arange(len(order))
-    n_threads = count_threads(n_jobs, ranks.columns.size * 2e-9)
-    spans = even_spans(len(places), n_threads)
-    map_in_threads(lambda span: _pack_rows(ranks.columns, places, table, *span), spans, n_threads)
-    return table

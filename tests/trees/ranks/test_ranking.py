@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.stats import rankdata
 
-from skforest_ext.trees.grower.ranks import rank_columns
+from skforest_ext.trees.ranks.ranking import rank_columns
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -1,0 +1,1 @@
+"""Columns that are mostly constant, of which only the rows that differ are visited."""
