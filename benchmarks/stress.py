@@ -4,21 +4,20 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn import ensemble
 from sklearn.datasets import load_iris, make_friedman1
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
-from sklearn.tree import ExtraTreeRegressor
 
 import skforest_ext as sfx
 from benchmarks.measure import THREADS, print_table, ratio, seconds
 from benchmarks.peers import fit_ours, fit_sklearn
-from benchmarks.workloads import Workload, friedman
+from benchmarks.workloads import WORKLOADS, Workload, friedman
 
 
 def _compare(ours: Any, theirs: Any, X: Any, y: np.ndarray) -> dict[str, float]:
@@ -69,12 +68,7 @@ def awkward() -> None:
         "300 classes": (X, np.argsort(np.argsort(y)) % 6000 // 20, {"n_estimators": 6}),
         "5 outputs": (X, y[:, None] + rng.normal(size=(n, 5)), {}),
         "min_samples_leaf=20": (X, y, {"min_samples_leaf": 20}),
-        "max_leaf_nodes=16": (X, y, {"max_leaf_nodes": 16}),
         "max_depth=2": (X, y, {"max_depth": 2}),
-        "absolute_error": (X, y, {"criterion": "absolute_error"}),
-        "poisson": (X, y - y.min() + 1, {"criterion": "poisson"}),
-        "monotonic_cst": (X, y, {"monotonic_cst": [0, 0, 0, 1, 1] + [0] * 5}),
-        "ccp_alpha=0.001": (X, y, {"ccp_alpha": 0.001}),
     }
     rows = [
         {"input": name} | _compare_forests(X, y, **settings)
@@ -83,22 +77,48 @@ def awkward() -> None:
     print_table("Awkward inputs: times as fast as scikit-learn", rows)
 
 
+def _setting_ratios(name: str, settings: dict[str, Any]) -> dict[str, float]:
+    """Against the faster of scikit-learn and, where it has the setting, scikit-learn-intelex."""
+    from sklearnex import ensemble as intelex
+
+    work, is_random = WORKLOADS[name](), "splitter" in settings
+    work = work._replace(X=work.X[:20_000], y=work.y[:20_000])
+    work = work._replace(y=abs(work.y))  # for Poisson
+    if "monotonic_cst" in settings:
+        settings = {"monotonic_cst": np.sign(np.corrcoef(work.X.T, work.y)[-1, :-1].round(1))}
+    kind = "ExtraTreesRegressor" if is_random else "RandomForestRegressor"
+    own = {"bootstrap": True} if is_random else settings
+    peers = [ensemble, intelex] if is_random or "max_leaf_nodes" in settings else [ensemble]
+    ratios = []
+    for library in peers:
+        peer = getattr(library, kind)(40, max_features=work.max_features, n_jobs=THREADS, **own)
+        fit_peer = partial(peer.fit, work.X, work.y)
+        ratios.append(
+            ratio(fit_peer, lambda: fit_ours(work, 40, **settings), rounds=1 + len(peers))
+        )
+    return {name: min(ratios)}
+
+
+def settings() -> None:
+    cases: dict[str, dict[str, Any]] = {
+        "poisson": {"criterion": "poisson"},
+        "absolute_error": {"criterion": "absolute_error"},
+        "monotonic_cst": {"monotonic_cst": "the correlations' signs"},
+        "ccp_alpha=0.01": {"ccp_alpha": 0.01},
+        "max_leaf_nodes=64": {"max_leaf_nodes": 64},
+        "random splits": {"splitter": "random"},
+    }
+    rows = [
+        {"setting": name} | _setting_ratios("friedman", own) | _setting_ratios("Computers", own)
+        for name, own in cases.items()
+    ]
+    print_table("Other settings, 40 trees: times as fast as the fastest peer", rows)
+
+
 def delegated() -> None:
     X, y = make_friedman1(10_000, 10, noise=1, random_state=0)
-    y = y - y.min() + 1
-    words = sparse.random_array((5000, 5000), density=0.005, format="csr", rng=0)
-    rows = [
-        {"path": name} | _compare_forests(*data, **settings)
-        for name, (data, settings) in {
-            'engine="sklearn"': ((X, y), {"engine": "sklearn"}),
-            "sparse": ((words, (words[:, :500].sum(axis=1) > 1.2) * 1), {"max_features": "sqrt"}),
-        }.items()
-    ]
-    for member, n_rows in (
-        (ExtraTreeRegressor(), 10_000),
-        (Ridge(), 10_000),
-        (KNeighborsRegressor(), 3000),
-    ):
+    rows = [{"path": 'engine="sklearn"'} | _compare_forests(X, y, engine="sklearn")]
+    for member, n_rows in ((Ridge(), 10_000), (KNeighborsRegressor(), 3000)):
         pair = sfx.OOBBaggingRegressor(member, 20), ensemble.BaggingRegressor(member, 20)
         rows.append(
             {"path": f"bagged {type(member).__name__}"} | _compare(*pair, X[:n_rows], y[:n_rows])
@@ -181,7 +201,7 @@ def startup() -> None:
     print_table("Start-up: seconds beyond importing scikit-learn's forests", rows)
 
 
-CASES = {case.__name__: case for case in (awkward, delegated, small, scaling, startup)}
+CASES = {case.__name__: case for case in (awkward, settings, delegated, small, scaling, startup)}
 
 
 def run(names: list[str]) -> None:
