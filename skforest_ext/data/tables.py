@@ -39,10 +39,12 @@ def check_table(X: Any, owner: str, numeric: bool) -> Any:
         X = check_array(
             X, accept_sparse="csr", ensure_all_finite=numeric, estimator=owner, input_name="X"
         )
-        X = X.copy()
+        X = sparse.csr_array((X.data, X.indices, X.indptr), X.shape)  # without what X claims
         X.check_format()
-        X.sum_duplicates()
-        X.eliminate_zeros()
+        if not (X.has_canonical_format and X.data.all()):
+            X = X.copy()
+            X.sum_duplicates()
+            X.eliminate_zeros()
         return X
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(np.float64), np.nan)

@@ -13,7 +13,7 @@ from skforest_ext.trees.packed.keys import ALL_ROWS, make_keys
 from skforest_ext.trees.packed.leaves import NO_INDEX, add_leaf_gaps, add_leaf_values
 from skforest_ext.trees.packed.matrices import cast_matrix
 from skforest_ext.trees.packed.nodes import Layout, convert_nodes
-from skforest_ext.trees.packed.sparse_walk import SparseWalker, is_walked_sparse
+from skforest_ext.trees.packed.sparse_walk import find_sparse_leaves, is_walked_sparse
 from skforest_ext.trees.packed.walk import (
     INNER,
     LEAF,
@@ -77,8 +77,8 @@ class PackedTree(NamedTuple):
             find_leaves(*tree, X, rows, False, leaves)
             return leaves[0]
         if is_walked_sparse(X, shape.has_subsets):
-            walker = SparseWalker(cast_matrix(X, self.layout.is_float64))
-            return walker.find_leaves(self.nodes, self.layout, ONE_TREE[:1], rows, False)[0]
+            X = cast_matrix(X, self.layout.is_float64)
+            return find_sparse_leaves(self.nodes, self.layout, ONE_TREE[:1], X, rows, False)[0]
         size = _block_rows(shape)
         for top in range(0, len(rows), size):
             keys = make_keys(X, self.layout.is_float64, rows[top : top + size])
@@ -224,19 +224,15 @@ class PackedForest(Sequence[PackedTree]):
                 slice(*span),
                 min(_PAIRS_PER_CALL // (span[1] - span[0]), self._trees_per_call),
             )
-            source: Any = (
-                SparseWalker(X[rows]) if is_sparse else make_keys(X[rows], self.layout.is_float64)
-            )
+            keys = None if is_sparse else make_keys(X[rows], self.layout.is_float64)
             for first in range(0, len(self), n_trees):
                 trees = slice(first, min(first + n_trees, len(self)))
                 starts = self._tree_starts[trees]
-                if is_sparse:
-                    everyone = np.arange(span[1] - span[0])
-                    leaves = source.find_leaves(
-                        self.nodes, self.layout, starts, everyone, want_items
-                    )
+                if keys is None:
+                    forest = self.nodes, self.layout, starts
+                    leaves = find_sparse_leaves(*forest, X, np.arange(*span), want_items)
                 else:
-                    leaves = self._leaves(source, starts, want_items)
+                    leaves = self._leaves(keys, starts, want_items)
                 take(trees, starts, rows, leaves)
 
         map_in_threads(

@@ -13,13 +13,14 @@ from numba import int64, uint64
 
 from skforest_ext.jit.compiler import inline, kernel
 from skforest_ext.jit.lanes import count_bits, lowest_bit
-from skforest_ext.jit.pointers import Pointer, pointer, read_only, reinterpret, skip
+from skforest_ext.jit.pointers import Pointer, pointer, prefetch, read_only, reinterpret, skip
 from skforest_ext.trees.packed.keys import float32_key, float64_key
 from skforest_ext.trees.packed.matrices import SparseValues, readable_values
 from skforest_ext.trees.packed.nodes import Layout, cut_of
 from skforest_ext.trees.packed.walk import N_STARTS, NODE
 
 _BLOCK = 64
+_RING = 4 * _BLOCK
 # With more of X stored than this, laying a few rows at a time out in full is quicker.
 _MOST_STORED = 1 / 16
 
@@ -30,7 +31,7 @@ class _Block(NamedTuple):
     holders: np.ndarray  # by feature: a bit for each row; all 0 between uses
     firsts: np.ndarray  # by feature: its place in `keys`, from 1; all 0 between uses
     keys: np.ndarray
-    waiting: np.ndarray  # nodes, each with the rows that are yet to go on from it
+    waiting: np.ndarray  # a ring of nodes, each with the rows that are yet to go on from it
 
 
 @inline
@@ -59,6 +60,12 @@ def _load(block: _Block, X: SparseValues, rows: Pointer, n_rows: int, layout: La
 
 
 @inline
+def _enqueue(block: _Block, end: int, node: int, rows: int) -> int:
+    block.waiting[end & _RING - 1], block.waiting[end + 1 & _RING - 1] = node, rows
+    return end + 2 * (rows != 0)
+
+
+@inline
 def _descend(
     block: _Block,
     words: Pointer,
@@ -68,34 +75,28 @@ def _descend(
     want_items: bool,
     out: Pointer,
 ) -> None:
-    zero, n_waiting = _key(0.0, layout), 0
-    while True:
-        node = skip(words, at * layout.n_words)
+    """Breadth first, so that the next few steps never wait for this one."""
+    zero, first, end = _key(0.0, layout), 0, _enqueue(block, 0, at, rows)
+    while first < end:
+        at, rows = block.waiting[first & _RING - 1], block.waiting[first + 1 & _RING - 1]
+        node, first = skip(words, at * layout.n_words), first + 2
         steps, cut = int64(node[layout.steps_word] & layout.steps_mask), cut_of(node, layout)
+        while rows and not steps:
+            out[lowest_bit(rows)] = node[0] if want_items else at
+            rows &= rows - 1
         if steps:
+            prefetch(skip(node, steps * layout.n_words))
             feature = (int64(node[layout.link_word]) >> (layout.test_shift + 2 & 63)) - 1
             stored, turning, zero_side = rows & block.holders[feature], 0, cut < zero
+            if not stored:
+                end = _enqueue(block, end, at + steps + zero_side, rows)
+                continue
             while stored:
                 bit = stored & -stored
                 turning |= bit * ((cut < block.keys[_place(block, feature, bit)]) != zero_side)
                 stored ^= bit
-            block.waiting[n_waiting], block.waiting[n_waiting + 1] = (
-                at + steps + 1 - zero_side,
-                turning,
-            )
-            at, rows, n_waiting = (
-                at + steps + zero_side,
-                rows ^ turning,
-                n_waiting + 2 * (turning != 0),
-            )
-        while rows and not steps:
-            out[lowest_bit(rows)] = node[0] if want_items else at
-            rows &= rows - 1
-        if not rows:
-            if not n_waiting:
-                return
-            n_waiting -= 2
-            at, rows = block.waiting[n_waiting], block.waiting[n_waiting + 1]
+            end = _enqueue(block, end, at + steps + zero_side, rows ^ turning)
+            end = _enqueue(block, end, at + steps + 1 - zero_side, turning)
 
 
 @kernel
@@ -132,24 +133,22 @@ def is_walked_sparse(X: Any, has_subsets: bool) -> bool:
     )
 
 
-class SparseWalker:
-    """For a tidy CSR matrix, in the type that the trees compare. Not for two threads at once."""
-
-    def __init__(self, X: Any) -> None:
-        self._values, most = readable_values(X), _BLOCK * int(np.diff(X.indptr).max())
-        by_feature = np.zeros(X.shape[1], np.int64), np.zeros(X.shape[1], np.int32)
-        keys = np.empty(min(most, X.nnz) + 1, np.uint64)
-        self._block = _Block(*by_feature, keys, np.empty(2 * _BLOCK + 2, np.int64))
-
-    def find_leaves(
-        self,
-        nodes: np.ndarray,
-        layout: Layout,
-        starts: np.ndarray,
-        rows: np.ndarray,
-        want_items: bool,
-    ) -> np.ndarray:
-        """As the kernel of that name."""
-        out, rows = np.empty((len(starts), len(rows)), np.int32), read_only(rows.astype(np.int64))
-        _walk_blocks(nodes, layout, starts, self._values, rows, self._block, want_items, out)
-        return out
+def find_sparse_leaves(
+    nodes: np.ndarray,
+    layout: Layout,
+    starts: np.ndarray,
+    X: Any,
+    rows: np.ndarray,
+    want_items: bool,
+) -> np.ndarray:
+    """As `find_leaves`, of a tidy CSR matrix in the type that the trees compare."""
+    out, rows = np.empty((len(starts), len(rows)), np.int32), read_only(rows.astype(np.int64))
+    longest = int((X.indptr[rows + 1] - X.indptr[rows]).max(initial=0))
+    block = _Block(
+        np.zeros(X.shape[1], np.int64),
+        np.zeros(X.shape[1], np.int32),
+        np.empty(_BLOCK * longest + 1, np.uint64),
+        np.empty(_RING, np.int64),
+    )
+    _walk_blocks(nodes, layout, starts, readable_values(X), rows, block, want_items, out)
+    return out
