@@ -8,6 +8,7 @@ import tracemalloc
 from pathlib import Path
 from typing import Any
 
+import joblib
 import numpy as np
 
 from benchmarks.measure import (
@@ -24,10 +25,19 @@ from benchmarks.workloads import Workload
 
 N_TREES = int(os.environ.get("TREES", 100))
 BATCHES = (1, 100, 1000, 10_000, 100_000, 1_000_000)
-# Peers take up to a minute over the largest batch, so only these workloads have it.
-WITH_LARGEST_BATCH = ("friedman", "classification")
+# Peers take up to a minute over the largest batch, so only this workload has it.
+WITH_LARGEST_BATCH = ("friedman",)
 STORED = ("ours", "scikit-learn")
 CHART = Path("benchmarks/results/speed.png")
+
+
+def _n_trees(name: str) -> int:
+    """With more on a million rows, peers run out of memory."""
+    return max(N_TREES // 10, 1) if name == "million" else N_TREES
+
+
+def _rows_of(work: Workload, n_rows: int) -> Any:
+    return work.X_test[np.arange(n_rows) % len(work.y_test)]
 
 
 def _predictor(model: Any, work: Workload) -> Predict:
@@ -38,7 +48,7 @@ def _predictor(model: Any, work: Workload) -> Predict:
 
 def _held_out_error(predict: Predict, work: Workload) -> float:
     X, y = work.X_test[:30_000], work.y_test[:30_000]
-    values = np.asarray(predict(X)).reshape(len(X), -1)
+    values = np.asarray(predict(X)).reshape(len(y), -1)
     if not work.classify:
         return float(np.sqrt(np.mean((values[:, 0] - y) ** 2)))
     return float(
@@ -50,12 +60,11 @@ def _time_predictions(predict: Predict, name: str, work: Workload) -> dict[Any, 
     """Each call gets other rows, so that no path is warm in the cache from the call before."""
     figures: dict[Any, float] = {"error": _held_out_error(predict, work)}
     for size in BATCHES if name in WITH_LARGEST_BATCH else BATCHES[:-1]:
-        pool = np.resize(work.X_test, (max(size, len(work.X_test)), work.X.shape[1]))
-        batches = itertools.cycle(
-            np.split(pool[: len(pool) // size * size], len(pool) // size)[:2000]
-        )
+        pool = _rows_of(work, max(size, len(work.y_test)))
+        tops = range(0, pool.shape[0] - size + 1, size)[:2000]
+        batches = itertools.cycle([pool[top : top + size] for top in tops])
         figures[size] = seconds(
-            lambda batches=batches: predict(next(batches)), budget=0.5, most=2000
+            lambda batches=batches: predict(next(batches)), budget=0.3, most=2000
         )
     return figures
 
@@ -69,8 +78,12 @@ def _measure_stored(store: Path) -> dict[str, float]:
     figures = {"pickle": store.stat().st_size, "load": seconds(load, budget=1)}
     tracemalloc.start()
     model = load()
+    memory = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    joblib.dump(model, store.with_suffix(".z"), compress=3)
+    figures["compressed"] = store.with_suffix(".z").stat().st_size
     if hasattr(model, "engine_"):
-        return figures | {"memory": tracemalloc.get_traced_memory()[0]}
+        return figures | {"memory": memory}
     # scikit-learn's trees allocate outside Python.
     states = (tree.tree_.__getstate__() for tree in model.estimators_)
     return figures | {"memory": sum(s["values"].nbytes + s["nodes"].nbytes for s in states)}
@@ -78,17 +91,18 @@ def _measure_stored(store: Path) -> dict[str, float]:
 
 def _measure_trainer(peer: str, name: str, folder: Path) -> dict[Any, float]:
     work, train, kept = CASES[name](), TRAINERS[peer], []
+    n_trees = _n_trees(name)
     train(work._replace(X=work.X[:1000], y=work.y[:1000]), 2)
     with PeakMemory() as peak:
-        first = seconds(lambda: kept.append(train(work, N_TREES)), most=1)
+        first = seconds(lambda: kept.append(train(work, n_trees)), most=1)
     model = kept.pop()
     figures = {
         "peak": peak.bytes,
-        "fit": first if first > 5 else seconds(lambda: train(work, N_TREES), budget=5),
+        "fit": first if first > 2 else seconds(lambda: train(work, n_trees), budget=2),
     }
     figures |= _time_predictions(_predictor(model, work), name, work)
     if len(work.y_test) < 1000:  # one seed's error would be mostly luck
-        models = (train(work._replace(seed=seed), N_TREES) for seed in range(50))
+        models = (train(work._replace(seed=seed), n_trees) for seed in range(30))
         figures["error"] = np.mean([_held_out_error(_predictor(m, work), work) for m in models])
     if peer in STORED:
         with (folder / peer).open("wb") as file:
@@ -100,35 +114,31 @@ def _measure_server(peer: str, name: str, folder: Path) -> dict[Any, float]:
     work = CASES[name]()
     with (folder / "scikit-learn").open("rb") as file:
         forest = pickle.load(file)
-    if peer == "slim-trees":
-        from slim_trees import dump_sklearn_compressed
-
-        dump_sklearn_compressed(forest, folder / peer, "no")
-        return {"pickle": (folder / peer).stat().st_size}
     predict = SERVERS[peer](forest)
     del forest
     return _time_predictions(predict, name, work)
 
 
 def _measure_own_ratios(name: str) -> dict[str, float]:
-    work, rounds = CASES[name](), 1 if name == "million" else 5
-    model = fit_ours(work, N_TREES)
-    predict, X = _predictor(model, work), np.resize(work.X_test, (100_000, work.X.shape[1]))
+    work, n_trees = CASES[name](), _n_trees(name)
+    rounds = 1 if len(work.y) > 10_000 else 3
+    model = fit_ours(work, n_trees)
+    predict, X = _predictor(model, work), _rows_of(work, 50_000)
 
     def predict_on(n_jobs: int) -> None:
         model.n_jobs = n_jobs
         predict(X)
 
     def plain() -> None:
-        fit_ours(work, N_TREES)
+        fit_ours(work, n_trees)
 
     fit_ours(work._replace(X=work.X[:1000], y=work.y[:1000]), 10, oob_score=True)
     return {
         "OOB adds, %": 100
-        * ratio(lambda: fit_ours(work, N_TREES, oob_score=True), plain, rounds, warm=False)
+        * ratio(lambda: fit_ours(work, n_trees, oob_score=True), plain, rounds, warm=False)
         - 100,
         "two threads, fit": ratio(
-            lambda: fit_ours(work, N_TREES, n_jobs=1), plain, rounds, warm=False
+            lambda: fit_ours(work, n_trees, n_jobs=1), plain, rounds, warm=False
         ),
         "two threads, predict": ratio(lambda: predict_on(1), lambda: predict_on(2)),
     }
@@ -137,7 +147,8 @@ def _measure_own_ratios(name: str) -> dict[str, float]:
 def _measure(name: str) -> dict[str, dict[Any, float]]:
     by_peer = {}
     with tempfile.TemporaryDirectory() as folder:
-        for peer in (*TRAINERS, *SERVERS, "slim-trees"):
+        # The others take no sparse input, or read its zeros as missing, or pass it on.
+        for peer in STORED if name == "words" else (*TRAINERS, *SERVERS):
             try:
                 measure = _measure_trainer if peer in TRAINERS else _measure_server
                 by_peer[peer] = in_own_process(measure, peer, name, Path(folder))
@@ -162,7 +173,7 @@ def _draw(results: dict[str, dict[str, dict[Any, float]]]) -> None:
     from matplotlib import pyplot
 
     panels = {"fit": "fit", 10_000: "predict, 10,000 rows", 1: "predict, one row"}
-    axes = pyplot.subplots(ncols=3, sharey=True, figsize=(10, 3.6), layout="constrained")[1]
+    axes = pyplot.subplots(ncols=3, sharey=True, figsize=(10, 5), layout="constrained")[1]
     for ax, (figure, title) in zip(axes, panels.items(), strict=True):
         ratios = [_against_best(by_peer, figure)[0] for by_peer in results.values()]
         ax.bar_label(ax.barh(list(results), ratios), fmt="%.1fx", padding=2)
@@ -177,7 +188,6 @@ def _draw(results: dict[str, dict[str, dict[Any, float]]]) -> None:
 def _rows(name: str, by_peer: dict[str, dict[Any, float]]) -> dict[str, dict[str, Any]]:
     ours, theirs = by_peer["ours"], by_peer["scikit-learn"]
     trainers = [peer for peer in TRAINERS if peer in by_peer]
-    slim = by_peer.get("slim-trees", {}).get("pickle")
     return {
         "Fit: seconds (held-out RMSE or error rate)": {
             **{
@@ -200,9 +210,8 @@ def _rows(name: str, by_peer: dict[str, dict[Any, float]]) -> dict[str, dict[str
             "our pickle, MB": ours["pickle"] / 1e6,
             **{
                 figure: theirs[figure] / max(ours[figure], 1e-9)
-                for figure in ("pickle", "load", "memory")
+                for figure in ("compressed", "pickle", "load", "memory")
             },
-            "slim-trees' pickle": slim and theirs["pickle"] / slim,
             "peak in fit, MB": f"{ours['peak'] / 1e6:.0f} against {theirs['peak'] / 1e6:.0f}",
         },
         "Out-of-bag scoring and threads": in_own_process(_measure_own_ratios, name),
