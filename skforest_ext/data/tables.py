@@ -39,7 +39,7 @@ def check_table(X: Any, owner: str, numeric: bool) -> Any:
         X = check_array(
             X, accept_sparse="csr", ensure_all_finite=numeric, estimator=owner, input_name="X"
         )
-        X = sparse.csr_array((X.data, X.indices, X.indptr), X.shape)  # without what X claims
+        X = type(X)((X.data, X.indices, X.indptr), X.shape)  # without what X claims
         X.check_format()
         if not (X.has_canonical_format and X.data.all()):
             X = X.copy()
