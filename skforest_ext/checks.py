@@ -28,6 +28,11 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
+def is_missing_value(value: Any) -> bool:
+    # NA compares to NA, which is neither true nor false.
+    return value is None or str(value == value) != "True"
+
+
 def is_missing(values: np.ndarray) -> np.ndarray:
     """Where an array of any type holds None, NaN, NaT or pandas' NA."""
     if values.dtype != object:
@@ -35,9 +40,7 @@ def is_missing(values: np.ndarray) -> np.ndarray:
     items = values.ravel().tolist()
     if set(map(type, items)) <= {str, int, bool}:
         return np.zeros(values.shape, bool)
-    # NA compares to NA, which is neither true nor false.
-    flags = [item is None or str(item == item) != "True" for item in items]
-    return np.array(flags, bool).reshape(values.shape)
+    return np.array([*map(is_missing_value, items)], bool).reshape(values.shape)
 
 
 def as_labels(labels: Any) -> np.ndarray:

@@ -11,23 +11,25 @@ import numpy as np
 _MAX_ROWS, _MAX_CELL = 24, 60
 
 
-def plain_text(value: Any) -> str:
+def plain_text(value: Any, longest: int = _MAX_CELL) -> str:
     """A value on one short line, with control characters spelled out."""
     if isinstance(value, float | np.floating):
         return f"{value:,.0f}" if 1e4 <= abs(float(value)) < 1e9 else f"{value:.4g}"
     text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(value))
-    return text if len(text) <= _MAX_CELL else text[: _MAX_CELL - 3] + "..."
+    return text if len(text) <= longest else text[: longest - 3] + "..."
 
 
-def plot_text(value: Any) -> str:
+def plot_text(value: Any, longest: int = 40) -> str:
     """As `plain_text`, and safe from matplotlib's reading of `$...$` as mathematics."""
-    return plain_text(value).replace("$", r"\$")
+    return plain_text(value, longest).replace("$", r"\$")
 
 
 def make_frame(columns: dict[str, Any], backend: str | None) -> Any:
     backend = backend or ("pandas" if importlib.util.find_spec("pandas") else "polars")
     if backend not in ("pandas", "polars"):
         raise ValueError(f'backend must be "pandas" or "polars", not {backend!r}.')
+    if importlib.util.find_spec(backend) is None:
+        raise ImportError(f"This needs a DataFrame library, such as {backend}: install it.")
     library: Any = importlib.import_module(backend)
     columns = {
         name: values.tolist() if getattr(values, "dtype", None) == np.dtype(object) else values
@@ -77,7 +79,7 @@ class Result(ABC):
         ax : Axes, default=None
             Where to draw. None is a new figure.
         **options : dict
-            For matplotlib, such as `color`.
+            For matplotlib, such as `color`, and any that the result's class describes.
 
         Returns
         -------

@@ -1,6 +1,8 @@
 import numpy as np
+import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.callback import FitCallback
+from sklearn.tree import DecisionTreeRegressor
 
 from skforest_ext import (
     DecorrelatedForestClassifier,
@@ -58,3 +60,50 @@ class AfterThree(FitCallback):
 
 def textbook(model):
     return model.set_params(shrinkage=0) if hasattr(model, "shrinkage") else model
+
+
+def messy_frame(n=300, seed=0, n_towns=40):
+    """Gaps, levels few and many, an ordered category, and times that need float64; and a target."""
+    rng = np.random.default_rng(seed)
+    area, town, size = rng.normal(size=n), rng.integers(0, n_towns, n), rng.integers(0, 3, n)
+    seconds = rng.integers(0, 3000, n)
+    frame = pd.DataFrame(
+        {
+            "area": np.where(rng.random(n) < 0.15, np.nan, area),
+            "town": [f"town {number}" if number else None for number in town],
+            "size": pd.Categorical.from_codes(size, ["S", "M", "L"], ordered=True),
+            "sold": pd.Timestamp("2020-01-01") + pd.to_timedelta(seconds, "s"),
+            "rooms": rng.integers(0, 4, n),
+        }
+    )
+    return frame, area * size + 2 * (town % 2) + seconds / 1000 + 0.3 * rng.normal(size=n)
+
+
+def kinds_of_model(n_estimators=4, **settings):
+    """By name: an unfitted estimator, and what turns a numeric target into its own."""
+    common = {"n_estimators": n_estimators, "random_state": 0}
+    tree = DecisionTreeRegressor(**settings)
+
+    def three(y):
+        return np.array(["low", "mid", "top"])[np.digitize(y, np.quantile(y, [0.3, 0.7]))]
+
+    def regressor(**own):
+        return DecorrelatedForestRegressor(**common, **settings, **own)
+
+    def classifier(**own):
+        return DecorrelatedForestClassifier(**common, **settings, **own)
+
+    return {
+        "shrunk": (regressor(shrinkage=5), np.asarray),
+        "trend": (regressor(trend="linear"), lambda y: np.c_[y, y**2]),
+        "two classes": (classifier(), lambda y: y > np.median(y)),
+        "hard": (classifier(voting="hard", min_samples_leaf=4), three),
+        "two outputs of classes": (classifier(), lambda y: np.c_[y > 2, np.digitize(y, [1, 3])]),
+        "feature subsets": (OOBBaggingRegressor(tree, max_features=0.7, **common), np.asarray),
+    }
+
+
+def all_values(model, X):
+    """Predictions or probabilities, with a column for each output and class."""
+    values = response(model, X)
+    return np.hstack(values) if isinstance(values, list) else values.reshape(len(values), -1)

@@ -56,14 +56,18 @@ def _seconds(times: np.ndarray) -> np.ndarray:
     return whole + rest / np.timedelta64(1, "s")
 
 
+def is_blank(value: Any) -> bool:
+    """CSV cannot tell a blank from a missing value, so neither do we."""
+    return isinstance(value, str) and not value.strip()
+
+
 def _from_values(values: list[Any], present: np.ndarray) -> Column:
     try:
         places = dict.fromkeys(values, 0)
     except TypeError:  # lists or dicts, which only a member that is not a tree can use
         values = [_Opaque(repr(value)) for value in values]
         places = dict.fromkeys(values, 0)
-    # CSV cannot tell a blank from a missing value, so neither do we.
-    distinct = [value for value in places if not (isinstance(value, str) and not value.strip())]
+    distinct = [value for value in places if not is_blank(value)]
     places = dict.fromkeys(places, -1) | {value: place for place, value in enumerate(distinct)}
     numbers = np.full(len(present), -1)
     numbers[present] = np.fromiter(map(places.__getitem__, values), np.intp, len(values))

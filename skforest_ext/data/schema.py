@@ -1,5 +1,6 @@
 """What the features were in training, and how any X becomes the matrix that trees see."""
 
+import contextlib
 import warnings
 from collections import Counter
 from dataclasses import dataclass, field
@@ -10,17 +11,20 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
+from skforest_ext.checks import is_missing_value
 from skforest_ext.data.columns import (
     INSTANT,
     LEVEL,
     LOCAL_TIME,
     NUMBER,
     Column,
+    is_blank,
     is_frame,
     parse,
     read_columns,
 )
 from skforest_ext.data.levels import MAX_LEVELS, TIME_FORMAT, Levels
+from skforest_ext.data.records import frame_of_records, plain_rows
 from skforest_ext.data.tables import MAX_FEATURES, check_table, column_names, numeric_frame
 from skforest_ext.jit.gate import admit_count, require
 
@@ -98,6 +102,7 @@ class Schema:
 
     def align(self, X: Any, owner: str, numeric: bool = False) -> Any:
         """X with the training columns, in their order and under their names."""
+        X = frame_of_records(X)
         names = column_names(X)
         if names and self.names and names != self.names:
             frame = nw.from_native(X)[:, self._match_names(names)]
@@ -119,29 +124,59 @@ class Schema:
             )
         return X
 
+    def _encode_value(self, number: int, value: Any) -> float:
+        """Of a value that is not missing."""
+        kind = self.kinds.get(number, NUMBER)
+        if kind == LEVEL:
+            return self.lookups[number].code(value, self.label(number))
+        parsed = parse(value)
+        if parsed is None or parsed[0] != kind:
+            advice = f" {TIME_FORMAT}" if kind in (INSTANT, LOCAL_TIME) else ""
+            raise ValueError(
+                f"Column {self.label(number)} held {kind}s in training, but now holds "
+                f"{value!r}.{advice}"
+            )
+        return parsed[1]
+
     def _encode_column(self, number: int, column: Column) -> np.ndarray:
-        kind, name = self.kinds.get(number, NUMBER), self.label(number)
+        kind = self.kinds.get(number, NUMBER)
         if number in self._blank_set:
             return np.full(len(column.numbers), np.nan)
-        if kind == LEVEL:
-            column, lookup = column.as_levels(), self.lookups[number]
-            return column.mapped([lookup.code(value, name) for value in column.distinct or []])
-        if column.kind != LEVEL:
-            if column.kind != kind and not np.isnan(column.numbers).all():
-                raise ValueError(
-                    f"Column {name} held {kind}s in training, but now holds {column.kind}s."
-                )
-            return column.numbers
+        if LEVEL in (kind, column.kind):
+            column = column.as_levels()
+            return column.mapped(
+                [self._encode_value(number, value) for value in column.distinct or []]
+            )
+        if column.kind != kind and not np.isnan(column.numbers).all():
+            raise ValueError(
+                f"Column {self.label(number)} held {kind}s in training, but now holds "
+                f"{column.kind}s."
+            )
+        return column.numbers
+
+    @cached_property
+    def _usual_codes(self) -> list[dict[Any, float] | None]:
+        """By feature: the codes of its levels that are text; None if it holds numbers."""
+        codes: list[Any] = [None] * self.n_features
+        for number in (*self.kinds, *self.blanks):
+            levels = [level for level in self.levels.get(number, []) if isinstance(level, str)]
+            codes[number] = {level: self._encode_value(number, level) for level in levels}
+        return codes
+
+    def _encode_rows(self, rows: Any) -> np.ndarray:
+        """As `encode_columns`, but value by value, which is far quicker for a few rows."""
         numbers = []
-        for value in column.distinct or []:
-            parsed = parse(value)
-            if parsed is None or parsed[0] != kind:
-                advice = f" {TIME_FORMAT}" if kind in (INSTANT, LOCAL_TIME) else ""
-                raise ValueError(
-                    f"Column {name} held {kind}s in training, but now holds {value!r}.{advice}"
-                )
-            numbers.append(parsed[1])
-        return column.mapped(numbers)
+        for row in rows:
+            for number, (value, codes) in enumerate(zip(row, self._usual_codes, strict=True)):
+                if codes is None and type(value) in (float, int):
+                    numbers.append(value)
+                elif codes and type(value) is str and value in codes:
+                    numbers.append(codes[value])
+                elif number in self._blank_set or is_missing_value(value) or is_blank(value):
+                    numbers.append(np.nan)
+                else:
+                    numbers.append(self._encode_value(number, value))
+        return np.array(numbers, np.float64).reshape(len(rows), -1)
 
     def encode_columns(self, columns: Any, n_rows: int) -> np.ndarray:
         matrix = np.empty((n_rows, self.n_features))
@@ -154,6 +189,10 @@ class Schema:
         is_ready = type(X) is np.ndarray and X.shape[1:] == (self.n_features,) and len(X)
         if is_ready and self.names is None and not self.kinds and X.dtype.kind == "f":
             return X
+        is_raw = self.kinds or type(X) is list  # a frame of numbers has a quicker way still
+        if is_raw and self.names and (rows := plain_rows(X, self.names)):
+            with contextlib.suppress(ValueError):  # a whole column may explain an odd value
+                return self._encode_rows(rows)
         X = self.align(X, owner, numeric=not (self.kinds or self.blanks))
         if sparse.issparse(X) and self.kinds:
             raise ValueError("Sparse input cannot hold this model's categorical or time columns.")

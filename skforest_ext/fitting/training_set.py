@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from skforest_ext.checks import check_groups, check_weights, number_labels
+from skforest_ext.data.records import frame_of_records
 from skforest_ext.data.schema import Schema
 from skforest_ext.data.schema_learning import learn_schema, lists_columns
 from skforest_ext.data.tables import check_size, check_table, column_names
@@ -131,7 +132,7 @@ def read_training_set(
     settings: Settings, X: Any, y: Any, sample_weight: Any, groups: Any, earlier: Schema | None
 ) -> TrainingSet:
     """With an `earlier` schema, X is read by its columns."""
-    X = X if earlier is None else earlier.align(X, settings.owner)
+    X = frame_of_records(X) if earlier is None else earlier.align(X, settings.owner)
     schema, matrix = _read_features(settings, X, math.prod(np.asarray(y).shape[1:]))
     schema = dataclasses.replace(schema, names=earlier.names) if earlier else schema
     targets = read_targets(y, matrix.shape[0], settings.classify, settings.owner)
