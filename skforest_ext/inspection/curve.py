@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from skforest_ext.inspection.replay import Replay
+from skforest_ext.inspection.subject import Subject
 from skforest_ext.model.oob import Tally
 from skforest_ext.results import Result, plain_text, plot_text
 from skforest_ext.scoring import as_scorer, name_of
@@ -65,7 +66,7 @@ def oob_curve(model: Any, X: Any, y: Any, scoring: Any = None) -> OOBCurve:
     Parameters
     ----------
     model : fitted estimator
-        One of this package's four.
+        One of this package's four, or a `Pipeline` or fitted search that ends in one.
     X, y : array-like
         Its training data.
     scoring : str, scorer or metric, default=None
@@ -76,7 +77,7 @@ def oob_curve(model: Any, X: Any, y: Any, scoring: Any = None) -> OOBCurve:
     curve : OOBCurve
         With `n_trees` and `scores`.
     """
-    replay = Replay(model, X, y)
+    replay = Replay(Subject(model), X, y)
     scoring = replay.model.oob_scoring if scoring is None else scoring
     scorer, name = None, "accuracy" if replay.model.outputs.classes else "R2"
     if scoring is not None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from skforest_ext.inspection.replay import Replay
+from skforest_ext.inspection.subject import Subject
 from skforest_ext.model.oob import Tally
 from skforest_ext.results import Result, plain_text
 
@@ -145,7 +146,7 @@ def forest_diagnostics(model: Any, X: Any, y: Any) -> ForestDiagnostics:
     Parameters
     ----------
     model : fitted estimator
-        One of this package's four.
+        One of this package's four, or a `Pipeline` or fitted search that ends in one.
     X, y : array-like
         Its training data.
 
@@ -154,7 +155,7 @@ def forest_diagnostics(model: Any, X: Any, y: Any) -> ForestDiagnostics:
     diagnostics : ForestDiagnostics
         With `correlation`, `error_bound` and the errors.
     """
-    replay = Replay(model, X, y)
+    replay = Replay(Subject(model), X, y)
     return (
         _diagnose_classifier(replay)
         if replay.model.outputs.classes

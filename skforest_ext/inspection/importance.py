@@ -11,9 +11,9 @@ import numpy as np
 from scipy import special
 from sklearn.utils import check_random_state, check_scalar
 
-from skforest_ext.data.schema import Schema
 from skforest_ext.inspection.judge import Judge
 from skforest_ext.inspection.replay import Replay
+from skforest_ext.inspection.subject import Subject
 from skforest_ext.model.oob import add_to_rows
 from skforest_ext.parallel import even_spans, map_in_threads
 from skforest_ext.results import Result, plot_text
@@ -99,12 +99,12 @@ class OOBImportance(Result):
             ax.set_title(f"the top {_MAX_BARS} of {len(self.feature_names)} features")
 
 
-def _read_names(feature_names: Any, schema: Schema) -> list[str]:
+def _read_names(feature_names: Any, known: list[str]) -> list[str]:
     if feature_names is None:
-        return schema.names or [f"x{column}" for column in range(schema.n_features)]
+        return known
     names = [*map(str, feature_names)]
-    if not len(set(names)) == len(names) == schema.n_features:
-        raise ValueError(f"feature_names must hold {schema.n_features} different names.")
+    if not len(set(names)) == len(names) == len(known):
+        raise ValueError(f"feature_names must hold {len(known)} different names.")
     return names
 
 
@@ -179,7 +179,7 @@ def oob_importance(
     Parameters
     ----------
     model : fitted estimator
-        One of this package's four.
+        One of this package's four, or a `Pipeline` or fitted search that ends in one.
     X, y : array-like
         Its training data.
     n_repeats : int, default=1
@@ -199,10 +199,11 @@ def oob_importance(
         With `importances_mean`, `standard_error` and `p_values`.
     """
     check_scalar(n_repeats, "n_repeats", Integral, min_val=1)
-    replay, seed = Replay(model, X, y), check_random_state(random_state).randint(2**31)
+    subject = Subject(model)
+    replay, seed = Replay(subject, X, y), check_random_state(random_state).randint(2**31)
     if scoring is True:
         scoring = "accuracy" if replay.model.outputs.classes else "r2"
-    names, groups = _read_groups(feature_groups, _read_names(feature_names, replay.model.schema))
+    names, groups = _read_groups(feature_groups, _read_names(feature_names, subject.feature_names))
 
     def judge_block(span: tuple[int, int]) -> list[tuple[list[float], float, float]]:
         block, losses = groups[span[0] : span[1]], []

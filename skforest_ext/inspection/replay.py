@@ -6,28 +6,53 @@ from typing import Any
 import numpy as np
 
 from skforest_ext.data.targets import read_targets
-from skforest_ext.ensemble.base import fitted_model
+from skforest_ext.inspection.subject import Subject
 from skforest_ext.jit.gate import require
+from skforest_ext.model.oob import Tally
+from skforest_ext.model_selection.leaks import refuse_steps_that_learn_from_y
 from skforest_ext.parallel import count_threads, stream_in_threads
 from skforest_ext.sampling.hashing import checksum, hash_rows
+from skforest_ext.scoring import as_scorer
 
 
 class Replay:
-    def __init__(self, estimator: Any, X: Any, y: Any) -> None:
-        self.model, owner = fitted_model(estimator), type(estimator).__name__
-        model = self.model
+    def __init__(self, subject: Subject, X: Any, y: Any) -> None:
+        self.model = model = subject.model
+        owner, self._n_jobs = subject.owner, subject.estimator.n_jobs
         if model.bags is None:
             raise ValueError(f"This {owner} does not know its out-of-bag rows: {model.why_no_oob}.")
-        self.bags, self.weights, self._n_jobs = model.bags, model.bags.weights, estimator.n_jobs
-        self.X = model.read(X, owner)
+        refuse_steps_that_learn_from_y(subject.steps, X, y)
+        self.bags, self.weights = model.bags, model.bags.weights
+        self.X = model.read(subject.transform(X), owner)
         self.n_rows = self.X.table.shape[0]
         self.targets = read_targets(y, self.n_rows, model.outputs.classes is not None, owner)
-        if checksum(hash_rows(self.X.matrix, self.targets)) != self.bags.fingerprint:
+        is_same = checksum(hash_rows(self.X.matrix, self.targets)) == self.bags.fingerprint
+        if not (is_same or (subject.steps and self._gives_the_stored_figures())):
+            advice = " To tell that after a step such as PCA, the model needs its oob_score."
             raise ValueError(
                 "X and y must be the training data of this model, with the rows in the same order."
+                + advice * bool(subject.steps and not model.oob)
             )
         require(len(self.bags.sampler.row_units) == self.n_rows, "stored bags' rows")
         require(self.targets.outputs.width == model.outputs.width, "stored classes")
+
+    def _gives_the_stored_figures(self) -> bool:
+        """A step's `transform` need not repeat its `fit_transform` exactly; PCA's does not."""
+        model, oob = self.model, self.model.oob
+        if oob is None or oob.values.shape != (self.n_rows, self.targets.outputs.width):
+            return False
+        rows = np.flatnonzero(oob.counts)
+        stored, again = Tally(self.targets, self.weights), Tally(self.targets, self.weights)
+        stored.add(rows, oob.values[rows])
+        scorer = None if model.oob_scoring is None else as_scorer(model.oob_scoring)
+        if not np.allclose(stored.score(scorer), oob.score, 1e-9, 1e-12, equal_nan=True):
+            return False
+        for own, values in self.predictions(model.hard):
+            again.add(own, values)
+        return bool(
+            np.mean((again.means(rows) - oob.values[rows]) ** 2)
+            <= oob.values[rows].var(axis=0).mean()
+        )
 
     def out_of_bag(self, number: int) -> np.ndarray:
         sampler = self.bags.sampler

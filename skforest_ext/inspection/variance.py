@@ -15,8 +15,10 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing, check_random_state, check_scalar, indexable
 
 from skforest_ext.classes import align_shares
-from skforest_ext.ensemble.base import check_is_ours, fitted_model
+from skforest_ext.ensemble.base import fitted_model
 from skforest_ext.inspection.replay import Replay
+from skforest_ext.inspection.subject import Subject
+from skforest_ext.model_selection.folds import final_step, fit_parameters
 from skforest_ext.results import Result, plain_text
 
 _MEMBERS_PER_REFIT = 4
@@ -132,7 +134,8 @@ def variance_decomposition(
     Parameters
     ----------
     estimator : estimator
-        One of this package's four. It is not changed. If it is fitted, X and y must be its
+        One of this package's four, or a `Pipeline` or fitted search that ends in one. It is not
+        changed, and earlier steps are fitted only once. If it is fitted, X and y must be its
         training data, and the weights and groups of that fit count.
     X, y : array-like
         The training data.
@@ -151,16 +154,18 @@ def variance_decomposition(
     decomposition : VarianceDecomposition
         With `rho`, `sigma2` and `floor`.
     """
-    check_is_ours(estimator)
+    subject = Subject(estimator)
     check_scalar(n_refits, "n_refits", Integral, min_val=10)
     X, y = indexable(X, y)
-    generator, template = check_random_state(random_state), clone(estimator)
-    if not estimator.__sklearn_is_fitted__():
-        estimator = clone(estimator).set_params(oob_score=False, verbose=0)
-        estimator.fit(X, y, sample_weight=sample_weight, groups=groups)
+    generator, template = check_random_state(random_state), clone(subject.estimator)
+    if not subject.estimator.__sklearn_is_fitted__():
+        estimator = clone(estimator)
+        final_step(estimator)[1].set_params(oob_score=bool(subject.steps), verbose=0)
+        subject = Subject(estimator.fit(X, y, **fit_parameters(estimator, sample_weight, groups)))
     elif sample_weight is not None or groups is not None:
         raise ValueError("A fitted estimator brings its own sample_weight and groups.")
-    replay = Replay(estimator, X, y)
+    replay, estimator, X = Replay(subject, X, y), subject.estimator, subject.transform(X)
+    X_eval = None if X_eval is None else subject.transform(X_eval)
     template.set_params(
         n_estimators=_MEMBERS_PER_REFIT, oob_score=False, warm_start=False, verbose=0
     )

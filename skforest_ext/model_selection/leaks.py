@@ -1,19 +1,11 @@
 """Finding the Pipeline steps that have seen the targets of the forest's out-of-bag rows."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import joblib
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
-
-def _earlier_steps(estimator: Any) -> Iterator[tuple[str, Any]]:
-    while isinstance(estimator, Pipeline):
-        yield from (
-            (name, step) for name, step in estimator.steps[:-1] if step not in (None, "passthrough")
-        )
-        estimator = estimator.steps[-1][1]
+from skforest_ext.model_selection.wrappers import Steps
 
 
 def _transform(step: Any, X: Any, y: Any) -> Any:
@@ -38,8 +30,8 @@ def _ignores_y(step: Any, X: Any, output: Any) -> bool:
     return True
 
 
-def refuse_steps_that_learn_from_y(estimator: Any, X: Any, y: Any) -> None:
-    for name, step in _earlier_steps(estimator):
+def refuse_steps_that_learn_from_y(steps: Steps, X: Any, y: Any) -> None:
+    for name, step in steps:
         is_sampler = hasattr(step, "fit_resample")
         try:
             output = None if is_sampler else _transform(step, X, y)
@@ -47,7 +39,7 @@ def refuse_steps_that_learn_from_y(estimator: Any, X: Any, y: Any) -> None:
             return  # the candidate's own fit will fail, and be reported
         if is_sampler or not _ignores_y(step, X, output):
             raise ValueError(
-                f"The Pipeline step {name!r} learns from y, so the out-of-bag score would be too "
-                "good. Use GridSearchCV, which refits that step in each fold."
+                f"The Pipeline step {name!r} learns from y, so out-of-bag figures would be too "
+                "good. Use cross-validation, such as GridSearchCV, which refits it in each fold."
             )
         X = output

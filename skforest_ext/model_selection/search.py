@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skforest_ext.model_selection.folds import final_step, fit_parameters
 from skforest_ext.model_selection.leaks import refuse_steps_that_learn_from_y
+from skforest_ext.model_selection.wrappers import unwrap
 from skforest_ext.scoring import is_metric
 
 
@@ -180,7 +181,7 @@ class OOBSearchCV(BaseSearchCV):
             for own, candidate in zip(params, candidates, strict=True)
         }
         for candidate in by_earlier_settings.values():
-            refuse_steps_that_learn_from_y(candidate, X, y)
+            refuse_steps_that_learn_from_y(unwrap(candidate)[0], X, y)
         for forest in forests:
             forest.set_params(oob_score=True if scoring is None else scoring)
         return params, candidates, scoring
