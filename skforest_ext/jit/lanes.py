@@ -194,19 +194,33 @@ def lane_of(_: Any, lanes: Any, lane: Any) -> Any:
     return lanes.dtype(lanes, types.int64), generate
 
 
+def _folding(combine: Callable[..., Any]) -> Any:
+    """The code that combines the lanes pair by pair, in one order on every machine."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        folded = args[0]
+        for distance in (LANES >> step for step in range(1, LANES.bit_length())):
+            order = ir.VectorType(_WORD, LANES)([lane ^ distance for lane in range(LANES)])
+            folded = combine(builder, folded, builder.shuffle_vector(folded, folded, order))
+        return builder.extract_element(folded, _WORD(0))
+
+    return generate
+
+
 @intrinsic
 def largest_lane(_: Any, lanes: Any) -> Any:
     """The largest of the numbers, none of which is NaN."""
 
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        best = args[0]
-        for distance in (LANES >> step for step in range(1, LANES.bit_length())):
-            order = ir.VectorType(_WORD, LANES)([lane ^ distance for lane in range(LANES)])
-            other = builder.shuffle_vector(best, best, order)
-            best = builder.select(_compare(builder, ">", [lanes], best, other), best, other)
-        return builder.extract_element(best, _WORD(0))
+    def larger(builder: Any, *pair: Any) -> Any:
+        return builder.select(_compare(builder, ">", [lanes], *pair), *pair)
 
-    return lanes.dtype(lanes), generate
+    return lanes.dtype(lanes), _folding(larger)
+
+
+@intrinsic
+def sum_of_lanes(_: Any, lanes: Any) -> Any:
+    """Of floats."""
+    return lanes.dtype(lanes), _folding(lambda builder, *pair: builder.fadd(*pair))
 
 
 @intrinsic

@@ -23,6 +23,7 @@ from skforest_ext.trees.packed.walk import (
     OWN,
     POOL,
     SHARED,
+    Router,
     find_leaves,
 )
 
@@ -68,6 +69,9 @@ class PackedTree(NamedTuple):
     # Value and impurity of each split node, only where they do not follow from the leaves.
     inner: np.ndarray
     criterion: str
+
+    def router(self) -> Router:
+        return Router(self.nodes.view(np.uint32), self.layout, self.pool)
 
     def find_leaves(self, shape: Shape, X: Any, rows: np.ndarray) -> np.ndarray:
         """The leaves of `X[rows]`, of a contiguous float array, its keys, or a tidy CSR matrix."""

@@ -6,7 +6,7 @@ its leaf stays there until the next sweep retires it and admits a new one. The p
 rows in one tree, or one row in many trees.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64, uint64
@@ -14,7 +14,7 @@ from numba import int64, uint64
 from skforest_ext.jit.compiler import inline, kernel
 from skforest_ext.jit.lanes import where
 from skforest_ext.jit.pointers import Pointer, pointer, prefetch, reinterpret, scratch, skip
-from skforest_ext.trees.packed.keys import level_of_key, small_level_of_key
+from skforest_ext.trees.packed.keys import level_of_key, make_keys, small_level_of_key
 from skforest_ext.trees.packed.nodes import IS_SUBSET, MISSING_RIGHT, POOLED, Layout, cut_of
 
 # Columns of a forest's `starts`, which has a row for each tree and one for the end.
@@ -41,16 +41,14 @@ class _Walk(NamedTuple):
     keys: Pointer
     pairs: Pointer
 
+    @inline
+    def pool_of(self, i: int) -> Pointer:
+        tree = int64(np.uint32(self.pairs[i]) // np.uint32(self.n_rows))
+        return skip(self.pool, self.starts[tree * N_STARTS + POOL])
+
 
 @inline
-def _is_pooled(walk: _Walk, pair: int, item: int, level: int) -> bool:
-    """Whether the level is on the list in the pool that this item points to."""
-    listed = skip(
-        walk.pool,
-        walk.starts[int64(np.uint32(pair) // np.uint32(walk.n_rows)) * N_STARTS + POOL]
-        + item
-        - POOLED,
-    )
+def _is_listed(listed: Pointer, level: int) -> bool:
     place, size = 1, int64(listed[0])
     while size > 1:
         half = size >> 1
@@ -60,25 +58,34 @@ def _is_pooled(walk: _Walk, pair: int, item: int, level: int) -> bool:
 
 
 @inline
+def _side(node: Pointer, layout: Layout, has_subsets: bool, key: Any, owner: Any, i: int) -> int:
+    """1 if the key goes right. `owner.pool_of(i)` is only asked for if it is needed."""
+    goes_right = int64(cut_of(node, layout) < key)
+    if has_subsets:
+        flags = int64(node[layout.link_word]) >> (layout.test_shift & 63)
+        item, is_float64 = (
+            where(flags & IS_SUBSET != 0, np.int32(node[0]), 0),
+            layout.link_word == 2,
+        )
+        is_listed = item >> small_level_of_key(key, is_float64) & 1
+        if item < 0:
+            listed = skip(owner.pool_of(i), item - POOLED)
+            is_listed = int64(_is_listed(listed, level_of_key(int64(key), is_float64)))
+        goes_right = where(
+            flags & IS_SUBSET != 0, is_listed ^ flags // MISSING_RIGHT & 1, goes_right
+        )
+    return goes_right
+
+
+@inline
 def _step(walk: _Walk, layout: Layout, has_subsets: bool, i: int) -> None:
     """Move one pair one level down."""
     at = walk.nodes[i]
     node = skip(walk.words, at * layout.n_words)
-    link, cut = int64(node[layout.link_word]), cut_of(node, layout)
-    key = uint64(walk.keys[i][link >> (walk.key_shift & 63)])
-    goes_right = int64(cut < key)
-    if has_subsets:
-        flags, is_float64 = link >> (layout.test_shift & 63), layout.link_word == 2
-        item = where(flags & IS_SUBSET != 0, np.int32(node[0]), 0)
-        is_listed = item >> small_level_of_key(key, is_float64) & 1
-        if item < 0:
-            is_listed = int64(
-                _is_pooled(walk, walk.pairs[i], item, level_of_key(int64(key), is_float64))
-            )
-        goes_right = where(
-            flags & IS_SUBSET != 0, is_listed ^ flags // MISSING_RIGHT & 1, goes_right
-        )
-    at += (node[layout.steps_word] & layout.steps_mask) + goes_right
+    key = uint64(walk.keys[i][int64(node[layout.link_word]) >> (walk.key_shift & 63)])
+    at += (node[layout.steps_word] & layout.steps_mask) + _side(
+        node, layout, has_subsets, key, walk, i
+    )
     walk.nodes[i] = at
     prefetch(skip(walk.words, at * layout.n_words))
 
@@ -164,3 +171,49 @@ def find_leaves(
             n_active = _sweep(walk, usual, True, n_active, n_steps, want_items, results)
         else:
             n_active = _sweep(walk, usual, False, n_active, n_steps, want_items, results)
+
+
+class KeyedRows(NamedTuple):
+    keys: np.ndarray
+    stride: int
+    n_sides: int
+
+
+def keyed_rows(X: Any, is_float64: bool) -> KeyedRows:
+    keys = make_keys(X, is_float64)
+    return KeyedRows(keys, keys[0].size, keys.shape[2])
+
+
+class Router(NamedTuple):
+    """One packed tree, for kernels that go through it in their own order."""
+
+    words: np.ndarray  # the nodes, unsigned
+    layout: Layout
+    pool: np.ndarray
+
+    @inline
+    def pool_of(self, i: int) -> Pointer:
+        return self.pool
+
+    @inline
+    def test_at(self, at: int) -> int:
+        link = self.words[at * self.layout.n_words + self.layout.link_word]
+        return int64(link) >> (self.layout.test_shift & 63)
+
+    @inline
+    def feature_at(self, at: int) -> int:
+        """-1 in a leaf."""
+        return (self.test_at(at) >> 2) - 1
+
+    @inline
+    def left_of(self, at: int) -> int:
+        """The right child follows it."""
+        steps = self.words[at * self.layout.n_words + self.layout.steps_word]
+        return at + int64(steps & self.layout.steps_mask)
+
+    @inline
+    def side(self, at: int, rows: KeyedRows, row: int) -> int:
+        """1 if the row goes right."""
+        test, node = self.test_at(at), skip(self.words, at * self.layout.n_words)
+        key = uint64(rows.keys[row * rows.stride + (test >> (3 - rows.n_sides & 63))])
+        return _side(node, self.layout, test & IS_SUBSET != 0, key, self, 0)
