@@ -4,8 +4,10 @@ from skforest_ext.ensemble.bagging import OOBBaggingClassifier, OOBBaggingRegres
 from skforest_ext.ensemble.base import merge_forests
 from skforest_ext.ensemble.forest import DecorrelatedForestClassifier, DecorrelatedForestRegressor
 from skforest_ext.inspection.curve import OOBCurve, oob_curve
+from skforest_ext.inspection.dependence import PartialDependence, partial_dependence
 from skforest_ext.inspection.diagnostics import ForestDiagnostics, forest_diagnostics
 from skforest_ext.inspection.importance import OOBImportance, oob_importance
+from skforest_ext.inspection.shap import ShapValues, shap_values
 from skforest_ext.inspection.variance import VarianceDecomposition, variance_decomposition
 from skforest_ext.model_selection.out_of_fold import cross_validate_oof
 from skforest_ext.model_selection.scorers import FoldAggregator, OOFScorer
@@ -31,11 +33,15 @@ __all__ = [
     "OOBSearchCV",
     "OOFScorer",
     "OOFTable",
+    "PartialDependence",
+    "ShapValues",
     "VarianceDecomposition",
     "cross_validate_oof",
     "forest_diagnostics",
     "merge_forests",
     "oob_curve",
     "oob_importance",
+    "partial_dependence",
+    "shap_values",
     "variance_decomposition",
 ]

@@ -28,6 +28,9 @@ def all_results():
     search = GridSearchCV(Ridge(), {"alpha": [1, 100]}, scoring=scorer, refit=False).fit(X, y)
     return {
         "importance": sfx.oob_importance(regressor, frame, y),
+        "shap": sfx.shap_values(regressor, frame),
+        "dependence": sfx.partial_dependence(regressor, frame, AWKWARD),
+        "map": sfx.partial_dependence(regressor, frame, ["b", AWKWARD]),
         "by group": table.summarize(by="group"),
         "comparison": scorer.compare(search),
         "table": table,
@@ -48,7 +51,7 @@ def test_results_print_convert_and_plot():
         assert len(repr(result).splitlines()) < 30
         assert "\x1b" not in repr(result)
         assert "<b>$" not in result._repr_html_()
-        assert ("&lt;b&gt;$" in result._repr_html_()) == (number < 4)
+        assert ("&lt;b&gt;$" in result._repr_html_()) == (number < 7)
         ax = result.plot()
         ax.figure.canvas.draw()
         assert ax.has_data()

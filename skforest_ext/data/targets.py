@@ -54,6 +54,23 @@ class Outputs:
         by_output = values.reshape(len(values), self.count, -1)
         return [by_output[:, i, : len(labels)] for i, labels in enumerate(self.classes or [])]
 
+    def named_columns(self) -> dict[int, Any]:
+        """The columns of the values that mean something: classes, outputs, or pairs of both."""
+        if self.classes is None:
+            return {output: output for output in range(self.count)}
+        return {
+            output * self.n_classes + place: label if self.count == 1 else (output, label)
+            for output, labels in enumerate(self.classes)
+            for place, label in enumerate(labels.tolist())
+        }
+
+    def shown(self, values: np.ndarray) -> np.ndarray:
+        """With only those columns on the last axis; in a regression of one output, without it."""
+        if self.classes is None and self.count == 1:
+            return values[..., 0]
+        columns = list(self.named_columns())
+        return values if len(columns) == self.width else values[..., columns]
+
     def ideal_values(self, numbers: np.ndarray) -> np.ndarray:
         """What a model without error would give for these targets."""
         if self.classes is None:

@@ -103,7 +103,7 @@ class OOBBaggingClassifier(BaseOOBClassifier, _BaseBagging):
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+        X : array-like, DataFrame, records or sparse matrix of shape (n_samples, n_features)
             The rows.
 
         Returns

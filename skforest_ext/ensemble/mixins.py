@@ -20,7 +20,7 @@ class BaseOOBClassifier(ClassifierMixin, BaseOOBEnsemble):
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+        X : array-like, DataFrame, records or sparse matrix of shape (n_samples, n_features)
             The rows.
 
         Returns
@@ -36,7 +36,7 @@ class BaseOOBClassifier(ClassifierMixin, BaseOOBEnsemble):
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+        X : array-like, DataFrame, records or sparse matrix of shape (n_samples, n_features)
             The rows.
 
         Returns
@@ -80,7 +80,7 @@ class BaseOOBRegressor(RegressorMixin, BaseOOBEnsemble):
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+        X : array-like, DataFrame, records or sparse matrix of shape (n_samples, n_features)
             The rows to predict.
         confidence : float, default=0.9
             Between 0 and 1.

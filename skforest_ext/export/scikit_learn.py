@@ -42,8 +42,8 @@ def _why_not_convertible(model: Model, subset_splits: bool) -> str | None:
     if model.schema.subsets and not subset_splits:
         return (
             f"column {model.schema.label(model.schema.subsets[0])} has subset splits, which SHAP, "
-            "Treelite and skl2onnx ignore without an error. For those, fit with "
-            "categorical_features=None; for scikit-learn alone, pass subset_splits=True"
+            "Treelite and skl2onnx ignore without an error. Use shap_values or to_onnx(), or fit "
+            "with categorical_features=None; for scikit-learn alone, pass subset_splits=True"
         )
     for column in model.schema.kinds:
         if _is_misread(model.schema, column):

@@ -6,11 +6,13 @@ from typing import Any, TypeVar
 Member = TypeVar("Member")
 
 
-def with_bar(items: Iterator[Member], title: str, total: int | None) -> Iterator[Member]:
+def with_bar(
+    items: Iterator[Member], title: str, total: int | None, unit: str = "members"
+) -> Iterator[Member]:
     """Draw a bar on stderr as `items` pass; only a count if `total` is not known."""
     from tqdm import tqdm  # slow to import
 
-    return iter(tqdm(items, title, total, unit=" members"))
+    return iter(tqdm(items, title, total, unit=f" {unit}"))
 
 
 def with_subtasks(members: Iterator[Member], context: Any, estimator: Any) -> Iterator[Member]:

@@ -82,7 +82,7 @@ class Model:
         return self.members.outputs
 
     @cached_property
-    def _mean_trend(self) -> LinearModel:
+    def mean_trend(self) -> LinearModel:
         assert self.trends is not None
         return average_trends(self.trends)
 
@@ -105,7 +105,7 @@ class Model:
         """The members' mean, as `(n_rows, outputs.width)`."""
         values = self.members.predict(X, self.hard, n_jobs)
         if self.trends is not None:
-            values += self._mean_trend.predict(X.matrix)
+            values += self.mean_trend.predict(X.matrix)
         return values
 
     def predict_interval(self, X: Inputs, confidence: float, n_jobs: int | None) -> np.ndarray:

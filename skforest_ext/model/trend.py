@@ -38,6 +38,12 @@ class LinearModel(NamedTuple):
             raise ValueError("X has a value so large that the trend passes the largest float.")
         return out
 
+    def terms(self, X: Any) -> np.ndarray:
+        """By row, feature and output: each is 0 on average in training. They sum to the trend."""
+        values = (X.toarray() if sparse.issparse(X) else X)[:, :, None]
+        terms = (values - self.centres[:, None]) * self.slopes.T - self.if_missing.T
+        return np.where(np.isnan(values), 0.0, terms)
+
 
 @kernel
 def _evaluate(X: np.ndarray, model: LinearModel, out: np.ndarray) -> None:

@@ -1,0 +1,1 @@
+"""Kernels that explain one packed tree."""
