@@ -1,5 +1,6 @@
 """What all four estimators share."""
 
+import importlib.util
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator, Sequence
 from numbers import Integral
@@ -121,7 +122,7 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+        X : array-like, DataFrame, records or sparse matrix of shape (n_samples, n_features)
             The training rows. NaN means missing.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The targets.
@@ -190,7 +191,7 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+        X : array-like, DataFrame, records or sparse matrix of shape (n_samples, n_features)
             The rows.
 
         Returns
@@ -206,7 +207,7 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+        X : array-like, DataFrame, records or sparse matrix of shape (n_samples, n_features)
             The rows.
 
         Returns
@@ -222,7 +223,7 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+        X : array-like, DataFrame, records or sparse matrix of shape (n_samples, n_features)
             The rows.
 
         Returns
@@ -238,7 +239,7 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+        X : array-like, DataFrame, records or sparse matrix of shape (n_samples, n_features)
             The rows.
 
         Returns
@@ -271,6 +272,24 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
         """
         parameters = {name: getattr(self, name) for name in ("n_jobs", "random_state")}
         return to_sklearn_forest(self._fitted, parameters, subset_splits)
+
+    def to_onnx(self) -> Any:
+        """The model as an ONNX graph, with its levels and trend. It needs the `onnx` extra.
+
+        Raises a `ValueError` with the reason if no graph can hold it.
+
+        Returns
+        -------
+        graph : onnx.ModelProto
+            Its inputs are the frame's columns by name, or `X`. Its outputs are `prediction`, or
+            `label` and `probabilities`.
+        """
+        model = self._fitted
+        if importlib.util.find_spec("onnx") is None:
+            raise ImportError('to_onnx() needs the onnx package: install it, or the "onnx" extra.')
+        from skforest_ext.export.onnx import to_onnx_model
+
+        return to_onnx_model(model)
 
     @classmethod
     def from_sklearn(cls, model: Any) -> Self:
@@ -421,8 +440,8 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
 def check_is_ours(estimator: Any) -> None:
     if not isinstance(estimator, BaseOOBEnsemble):
         raise TypeError(
-            f"This takes a skforest_ext estimator, not {type(estimator).__name__}. Of a Pipeline, "
-            "pass pipeline[-1] and pipeline[:-1].transform(X)."
+            "This takes a skforest_ext estimator, or a Pipeline or fitted search that ends in one, "
+            f"not {type(estimator).__name__}."
         )
 
 
