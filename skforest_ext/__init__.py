@@ -4,10 +4,10 @@ from skforest_ext.ensemble.bagging import OOBBaggingClassifier, OOBBaggingRegres
 from skforest_ext.ensemble.base import merge_forests
 from skforest_ext.ensemble.forest import DecorrelatedForestClassifier, DecorrelatedForestRegressor
 from skforest_ext.inspection.curve import OOBCurve, oob_curve
-from skforest_ext.inspection.dependence import PartialDependence, partial_dependence
 from skforest_ext.inspection.diagnostics import ForestDiagnostics, forest_diagnostics
+from skforest_ext.inspection.effects.dependence import PartialDependence, partial_dependence
+from skforest_ext.inspection.effects.shap import ShapValues, shap_values
 from skforest_ext.inspection.importance import OOBImportance, oob_importance
-from skforest_ext.inspection.shap import ShapValues, shap_values
 from skforest_ext.inspection.variance import VarianceDecomposition, variance_decomposition
 from skforest_ext.model_selection.out_of_fold import cross_validate_oof
 from skforest_ext.model_selection.scorers import FoldAggregator, OOFScorer

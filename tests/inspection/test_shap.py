@@ -13,7 +13,7 @@ from sklearn.linear_model import Ridge
 
 import skforest_ext as sfx
 from skforest_ext.ensemble.base import fitted_model
-from skforest_ext.inspection import shap as module
+from skforest_ext.inspection.effects import shap as module
 from skforest_ext.trees.explain import stands
 from tests.helpers import all_values, kinds_of_model, linear_data, messy_frame
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from skforest_ext.inspection.labels import label_text
+from skforest_ext.inspection.effects.labels import label_text
 from skforest_ext.results import plain_text, plot_text
 
 MOST_FEATURES = 14

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skforest_ext.inspection.labels import label_text
+from skforest_ext.inspection.effects.labels import label_text
 from skforest_ext.results import plot_text
 
 _MOST_CURVES, _MOST_LEVELS_ACROSS = 6, 36

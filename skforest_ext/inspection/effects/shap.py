@@ -10,8 +10,13 @@ from scipy import sparse
 from sklearn.utils import check_scalar
 
 from skforest_ext.fitting.progress import with_bar
-from skforest_ext.inspection.labels import describe_output, label_text, labels_of, place_of_output
-from skforest_ext.inspection.shap_plots import MOST_FEATURES, draw_row, draw_table
+from skforest_ext.inspection.effects.labels import (
+    describe_output,
+    label_text,
+    labels_of,
+    place_of_output,
+)
+from skforest_ext.inspection.effects.shap_plots import MOST_FEATURES, draw_row, draw_table
 from skforest_ext.inspection.subject import Subject
 from skforest_ext.jit.lanes import LANES
 from skforest_ext.parallel import count_threads, stream_in_threads

@@ -17,8 +17,8 @@ from skforest_ext.data.records import are_records
 from skforest_ext.data.schema import Schema
 from skforest_ext.data.schema_learning import learn_schema
 from skforest_ext.data.tables import check_table, column_names, shuffled_tables, take_columns
-from skforest_ext.inspection.dependence_plots import draw_curves, draw_map
-from skforest_ext.inspection.labels import describe_output, labels_of, place_of_output
+from skforest_ext.inspection.effects.dependence_plots import draw_curves, draw_map
+from skforest_ext.inspection.effects.labels import describe_output, labels_of, place_of_output
 from skforest_ext.inspection.subject import Subject
 from skforest_ext.model.model import Model
 from skforest_ext.parallel import count_threads, stream_in_threads

@@ -1,0 +1,1 @@
+"""What each feature does to the predictions, and its pictures."""
