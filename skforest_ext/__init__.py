@@ -8,6 +8,7 @@ from skforest_ext.inspection.diagnostics import ForestDiagnostics, forest_diagno
 from skforest_ext.inspection.effects.dependence import PartialDependence, partial_dependence
 from skforest_ext.inspection.effects.shap import ShapValues, shap_values
 from skforest_ext.inspection.importance import OOBImportance, oob_importance
+from skforest_ext.inspection.quantiles import oob_quantiles
 from skforest_ext.inspection.variance import VarianceDecomposition, variance_decomposition
 from skforest_ext.model_selection.out_of_fold import cross_validate_oof
 from skforest_ext.model_selection.scorers import FoldAggregator, OOFScorer
@@ -41,6 +42,7 @@ __all__ = [
     "merge_forests",
     "oob_curve",
     "oob_importance",
+    "oob_quantiles",
     "partial_dependence",
     "shap_values",
     "variance_decomposition",

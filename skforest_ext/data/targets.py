@@ -71,6 +71,10 @@ class Outputs:
         columns = list(self.named_columns())
         return values if len(columns) == self.width else values[..., columns]
 
+    def shown_quantiles(self, values: np.ndarray, are_several: bool) -> np.ndarray:
+        """Without the axis of a lone output, or of a quantile that was given as a number."""
+        return values[:, 0 if self.count == 1 else slice(None), slice(None) if are_several else 0]
+
     def ideal_values(self, numbers: np.ndarray) -> np.ndarray:
         """What a model without error would give for these targets."""
         if self.classes is None:

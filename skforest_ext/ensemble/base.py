@@ -186,8 +186,8 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
         model = self._fitted
         return model.predict(model.read(X, type(self).__name__), self.n_jobs)
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The members' mean, or the class with the highest probability or most votes.
+    def predict_members(self, X: Any) -> np.ndarray:
+        """Each member's prediction, probabilities or vote. Their mean is the model's own.
 
         Parameters
         ----------
@@ -196,10 +196,13 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
 
         Returns
         -------
-        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
-            The predictions.
+        values : ndarray of shape (n_samples, n_estimators)
+            With a last axis for classes or several outputs; for both, output after output.
         """
-        return self._fitted.outputs.predicted(self._values(X))
+        model = self._fitted
+        return model.outputs.shown(
+            np.stack([*model.each_member(self._read(X), self.n_jobs)], axis=1)
+        )
 
     @available_if(_has_trees)
     def encode(self, X: Any) -> Any:

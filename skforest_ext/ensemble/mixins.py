@@ -1,7 +1,7 @@
 """What classifiers and regressors each add to the base class."""
 
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -9,12 +9,28 @@ from sklearn.utils import check_scalar
 from sklearn.utils._param_validation import StrOptions
 
 from skforest_ext.ensemble.base import BaseOOBEnsemble
+from skforest_ext.model.quantiles import Tails
 
 CLASSIFIER_CONSTRAINTS = {"voting": [StrOptions({"soft", "hard"})]}
 REGRESSOR_CONSTRAINTS = {"trend": [None, StrOptions({"linear"})]}
 
 
 class BaseOOBClassifier(ClassifierMixin, BaseOOBEnsemble):
+    def predict(self, X: Any) -> np.ndarray:
+        """The class with the highest probability or most votes.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame, records or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predictions.
+        """
+        return self._fitted.outputs.predicted(self._values(X))
+
     def predict_proba(self, X: Any) -> Any:
         """The members' mean probabilities or, with hard voting, their shares of the votes.
 
@@ -73,10 +89,33 @@ class BaseOOBClassifier(ClassifierMixin, BaseOOBEnsemble):
 
 
 class BaseOOBRegressor(RegressorMixin, BaseOOBEnsemble):
+    # Or, with routing on, a Pipeline would refuse to pass them on.
+    __metadata_request__predict: ClassVar = {"quantiles": True}
+
+    def predict(self, X: Any, *, quantiles: Any = None) -> np.ndarray:
+        """The members' mean, or quantiles of a new target.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame, records or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        quantiles : float or list of float, default=None
+            Between 0 and 1. They are calibrated on out-of-bag residuals, and never cross.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            With a last axis for a list of quantiles.
+        """
+        if quantiles is None:
+            return self._fitted.outputs.predicted(self._values(X))
+        values = self._fitted.predict_quantiles(self._read(X), Tails.of(quantiles), self.n_jobs)
+        return self._fitted.outputs.shown_quantiles(values, np.ndim(quantiles) > 0)
+
     def predict_interval(self, X: Any, confidence: float = 0.9) -> np.ndarray:
         """Bounds that hold a new target with probability `confidence`.
 
-        They are calibrated on out-of-bag residuals, and wider where the data is noisier.
+        They are two of the quantiles of `predict`, with as much below the one as above the other.
 
         Parameters
         ----------
@@ -93,8 +132,9 @@ class BaseOOBRegressor(RegressorMixin, BaseOOBEnsemble):
         check_scalar(
             confidence, "confidence", Real, min_val=0, max_val=1, include_boundaries="neither"
         )
-        bounds = self._fitted.predict_interval(self._read(X), confidence, self.n_jobs)
-        return bounds[:, 0] if self.n_outputs_ == 1 else bounds
+        tails = Tails(np.full(2, (1 - confidence) / 2), np.array([False, True]))
+        bounds = self._fitted.predict_quantiles(self._read(X), tails, self.n_jobs)
+        return self._fitted.outputs.shown_quantiles(bounds, True)
 
     @property
     def oob_prediction_(self) -> np.ndarray:

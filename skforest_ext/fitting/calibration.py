@@ -1,4 +1,4 @@
-"""Choosing the out-of-bag rows that calibrate intervals, and learning where they are noisy."""
+"""Choosing the out-of-bag rows that calibrate quantiles, and learning where they are noisy."""
 
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
@@ -10,8 +10,8 @@ from skforest_ext.fitting.learners import GrowerLearner
 from skforest_ext.fitting.runner import Runner
 from skforest_ext.fitting.settings import Sampling, Settings
 from skforest_ext.fitting.training_set import TrainingSet, prepare_training_set
-from skforest_ext.model.intervals import Calibration
 from skforest_ext.model.oob import Tally
+from skforest_ext.model.quantiles import Calibration, SeenRows, find_bounds
 from skforest_ext.trees.packed.forest import PackedForest, join_trees
 
 MAX_CALIBRATION_ROWS = 10_000
@@ -47,11 +47,15 @@ def calibrate(settings: Settings, data: TrainingSet, tally: Tally) -> Calibratio
         return None
     rows, weights = bootstrap.sources[sample], bootstrap.weights[sample]
     units = sample if bootstrap.units is None else bootstrap.units[sample]
-    residuals = data.targets.numbers[rows] - tally.means(rows)
+    y, predictions = data.targets.numbers, tally.means(rows)
+    residuals = y[rows] - predictions
     spreads = np.sqrt(tally.variances(rows))
     if not (np.isfinite(residuals).all() and np.isfinite(spreads).all()):
         return None
     forest, noises = None, np.zeros_like(residuals)
     if data.table is None and len(rows) >= _MIN_NOISE_ROWS:  # or new rows may not be numbers
         forest, noises = _fit_noise(data, rows, abs(residuals), weights, settings.root_seed + 1)
-    return Calibration.fit(residuals, spreads, noises, weights, units, forest)
+    bounds = find_bounds(y[bootstrap.sources], bootstrap.weights)
+    return Calibration.fit(
+        SeenRows(rows, predictions, noises), residuals, spreads, weights, units, forest, bounds
+    )

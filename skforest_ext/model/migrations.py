@@ -15,6 +15,11 @@ def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
         if forest["shape"][2] == 1:  # the one class had a share of 0.5
             parts["forest"]["own_values"] = np.ones_like(expand(forest["own_values"]))
     parts["oob"] = parts["oob"] and parts["oob"] | {"last_gaps": None}
+    if calibration := parts["calibration"]:
+        unbounded = np.repeat(
+            [[-np.inf], [np.inf]], expand(calibration["coefficients"]).shape[1], axis=1
+        )
+        parts["calibration"] = calibration | {"seen": None, "bounds": unbounded}
     if bags := parts["bags"]:
         parts["bags"] = bags | {"strata": np.array([0, bags["sizes"][0]]), "row_spans": None}
     return state | {"format": 2, "checked": parts, "templates": templates}

@@ -1,7 +1,8 @@
 """A fitted model: all that `fit` learns, in one object that is replaced whole or not at all."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from skforest_ext.data.schema import Schema
 from skforest_ext.data.tables import shuffled_tables
 from skforest_ext.data.targets import Outputs
 from skforest_ext.jit.gate import FINITE, NOT_NEGATIVE, admit, require
-from skforest_ext.model.intervals import Calibration
 from skforest_ext.model.members.base import Inputs, Members, moments_of
 from skforest_ext.model.oob import OutOfBag
+from skforest_ext.model.quantiles import Calibration, Tails
 from skforest_ext.model.trend import LinearModel, average_trends
+from skforest_ext.parallel import count_threads, stream_in_threads
 from skforest_ext.sampling.sampler import Sampler
 from skforest_ext.trees.packed.matrices import cast_matrix
 
@@ -108,16 +110,28 @@ class Model:
             values += self.mean_trend.predict(X.matrix)
         return values
 
-    def predict_interval(self, X: Inputs, confidence: float, n_jobs: int | None) -> np.ndarray:
-        """As `(n_rows, n_outputs, 2)`."""
+    def calibrated(self) -> Calibration:
         if self.calibration is None:
             why = "too few rows were out of two bags or more" if self.oob else self.why_no_oob
-            raise ValueError(f"predict_interval needs out-of-bag residuals, but {why}.")
-        each = (self.predict_member(number, X, X.all_rows, False) for number in range(len(self)))
+            raise ValueError(f"Quantiles and intervals need out-of-bag residuals, but {why}.")
+        return self.calibration
+
+    def predict_quantiles(self, X: Inputs, tails: Tails, n_jobs: int | None) -> np.ndarray:
+        """As `(n_rows, n_outputs, n_tails)`."""
+        calibration, has_trend = self.calibrated(), self.trends is not None
         means, spreads = (
-            self.members.moments(X, n_jobs) if self.trends is None else moments_of(each)
+            moments_of(self.each_member(X, n_jobs))
+            if has_trend
+            else self.members.moments(X, n_jobs)
         )
-        return means[:, :, None] + self.calibration.offsets(X.table, spreads, confidence, n_jobs)
+        return calibration.quantiles(means, spreads, calibration.noises(X.table, n_jobs), tails)
+
+    def each_member(self, X: Inputs, n_jobs: int | None) -> Iterator[np.ndarray]:
+        seconds = self.members.seconds_per_row * X.table.shape[0] * len(self)
+        predict = partial(self.predict_member, X=X, rows=X.all_rows, hard=self.hard)
+        return stream_in_threads(
+            predict, range(len(self)), count_threads(n_jobs, seconds, len(self))
+        )
 
     def predict_member(self, number: int, X: Inputs, rows: np.ndarray, hard: bool) -> np.ndarray:
         values = self.members.predict_one(number, X, rows, hard)

@@ -14,13 +14,13 @@ import numpy as np
 from skforest_ext.data.schema import Schema
 from skforest_ext.data.targets import Outputs
 from skforest_ext.jit.gate import admit, admit_count, require
-from skforest_ext.model.intervals import Calibration
 from skforest_ext.model.members.base import Members
 from skforest_ext.model.members.estimators import EstimatorMembers
 from skforest_ext.model.members.trees import TreeMembers, shape_of
 from skforest_ext.model.migrations import upgrade
 from skforest_ext.model.model import Bags, Model
 from skforest_ext.model.oob import OutOfBag
+from skforest_ext.model.quantiles import Calibration, SeenRows
 from skforest_ext.sampling.sampler import Sampler
 from skforest_ext.trees.native.parameters import tree_from_state
 from skforest_ext.trees.packed.codec import expand, forest_from_state, forest_to_state, squeeze
@@ -28,7 +28,7 @@ from skforest_ext.trees.packed.forest import PackedForest, join_trees
 from skforest_ext.trees.packed.shrinkage import with_shrinkage
 
 FORMAT_VERSION = 2
-_CALIBRATION_ARRAYS = ("coefficients", "scaled_residuals", "weights")
+_CALIBRATION_ARRAYS = ("coefficients", "scaled_residuals", "weights", "bounds")
 
 
 def _checksum(part: Any, total: int = 0) -> int:
@@ -92,15 +92,16 @@ def _bags_from_state(state: dict[str, Any]) -> Bags:
 
 
 def _calibration_to_state(calibration: Calibration) -> dict[str, Any]:
-    forest = calibration.noise_forest
+    forest, seen = calibration.noise_forest, calibration.seen
     return {name: squeeze(getattr(calibration, name)) for name in _CALIBRATION_ARRAYS} | {
         "noise_forest": None if forest is None else forest_to_state(forest),
         "n_effective": calibration.n_effective,
+        "seen": seen and [squeeze(seen.numbers), squeeze(seen.noises)],
     }
 
 
 def _calibration_from_state(
-    state: dict[str, Any], schema: Schema, outputs: Outputs, needs_float64: bool
+    state: dict[str, Any], schema: Schema, outputs: Outputs, needs_float64: bool, oob: Any
 ) -> Calibration:
     forest = state["noise_forest"]
     if forest is not None:
@@ -108,7 +109,12 @@ def _calibration_from_state(
         if needs_float64 and not forest.shape.needs_float64:  # as format 1 could have it
             forest = join_trees(forest, forest.shape._replace(needs_float64=True))
     arrays = {name: expand(state[name]) for name in _CALIBRATION_ARRAYS}
-    return Calibration(forest, n_effective=state["n_effective"], **arrays)
+    seen = None
+    if state["seen"] is not None:
+        numbers, noises = map(expand, state["seen"])
+        admit(numbers, "intervals' rows", np.integer, (None,), (0, len(oob.values) - 1))
+        seen = SeenRows(numbers, oob.values[numbers], noises)
+    return Calibration(forest, seen=seen, n_effective=state["n_effective"], **arrays)
 
 
 def _read_forest(state: dict[str, Any], schema: Schema, outputs: Outputs) -> PackedForest:
@@ -235,7 +241,9 @@ def _read_model(state: dict[str, Any]) -> Model:
         state["oob_scoring"],
         parts["why_no_oob"],
         parts["calibration"]
-        and _calibration_from_state(parts["calibration"], schema, outputs, parts["needs_float64"]),
+        and _calibration_from_state(
+            parts["calibration"], schema, outputs, parts["needs_float64"], oob
+        ),
         float(parts["shrinkage"]),
     )
 

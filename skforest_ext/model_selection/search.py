@@ -7,19 +7,20 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.utils import indexable
 from sklearn.utils._param_validation import Interval
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from skforest_ext.model_selection.folds import final_step, fit_parameters
 from skforest_ext.model_selection.leaks import refuse_steps_that_learn_from_y
-from skforest_ext.model_selection.wrappers import unwrap
+from skforest_ext.model_selection.wrappers import transform_by, unwrap
 from skforest_ext.scoring import is_metric
 
 
@@ -105,6 +106,7 @@ class OOBSearchCV(BaseSearchCV):
 
     refit, return_train_score = True, False
     __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
+    __metadata_request__predict: ClassVar = {"quantiles": True}
     __metadata_request__score: ClassVar = {"sample_weight": True}
     # It hands weights and groups on by itself, so to a router around it, it is a consumer.
     get_metadata_routing = BaseEstimator.get_metadata_routing
@@ -243,6 +245,65 @@ class OOBSearchCV(BaseSearchCV):
         self.best_params_, self.best_score_ = settings[self.best_index_], best
         self.scorer_, self.n_splits_, self.multimetric_, self.refit_time_ = scorer, 1, False, 0.0
         return self
+
+    def _winner(self) -> Any:
+        check_is_fitted(self)
+        return self.best_estimator_
+
+    def _ask_the_forest(self, method: str, X: Any, *arguments: Any) -> np.ndarray:
+        """A Pipeline passes on only the methods that it knows."""
+        steps, forest = unwrap(self._winner())
+        return getattr(forest, method)(transform_by(steps, X), *arguments)
+
+    def predict(self, X: Any, *, quantiles: Any = None) -> np.ndarray:
+        """The winner's predictions.
+
+        Parameters
+        ----------
+        X : array-like
+            The rows.
+        quantiles : float or list of float, default=None
+            For a regressor, quantiles in place of the mean.
+
+        Returns
+        -------
+        y : ndarray
+            As from the winner's `predict`.
+        """
+        return self._winner().predict(X, **({} if quantiles is None else {"quantiles": quantiles}))
+
+    @available_if(lambda search: is_regressor(search.estimator))
+    def predict_interval(self, X: Any, confidence: float = 0.9) -> np.ndarray:
+        """The winner's intervals.
+
+        Parameters
+        ----------
+        X : array-like
+            The rows.
+        confidence : float, default=0.9
+            Between 0 and 1.
+
+        Returns
+        -------
+        bounds : ndarray of shape (n_samples, 2) or (n_samples, n_outputs, 2)
+            The lower and the upper bound.
+        """
+        return self._ask_the_forest("predict_interval", X, confidence)
+
+    def predict_members(self, X: Any) -> np.ndarray:
+        """What each of the winner's members predicts.
+
+        Parameters
+        ----------
+        X : array-like
+            The rows.
+
+        Returns
+        -------
+        values : ndarray of shape (n_samples, n_estimators)
+            With a last axis for classes or several outputs.
+        """
+        return self._ask_the_forest("predict_members", X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The winner's score on these rows.

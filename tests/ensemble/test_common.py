@@ -15,8 +15,11 @@ from sklearn.utils.estimator_checks import check_estimator
 from skforest_ext import DecorrelatedForestClassifier, DecorrelatedForestRegressor
 from tests.helpers import (
     CLASSIFIERS,
+    all_values,
     data_for,
+    kinds_of_model,
     member_responses,
+    messy_frame,
     oob_response,
     out_of_bag_mask,
     response,
@@ -250,3 +253,17 @@ def test_the_type_of_x_does_not_matter(Estimator, convert):
         Estimator(n_estimators=5, random_state=0).fit(data, y) for data in (X, convert(X))
     )
     assert_array_equal(response(other, convert(X)), response(clean, X))
+
+
+@pytest.mark.parametrize("kind", kinds_of_model())
+def test_the_members_predictions_average_to_the_models(kind):
+    (X, y), (model, target) = messy_frame(), kinds_of_model()[kind]
+    each = model.fit(X, target(y)).predict_members(X)
+    assert each.shape[:2] == (300, 4)
+    assert_allclose(each.mean(axis=1).reshape(300, -1), all_values(model, X), atol=1e-9)
+
+
+def test_predict_members_gives_each_members_own(Estimator):
+    X, y = data_for(Estimator)
+    model = Estimator(n_estimators=3).fit(X, y)
+    assert_allclose(model.predict_members(X).swapaxes(0, 1), member_responses(model, X))
