@@ -445,6 +445,8 @@ def check_is_ours(estimator: Any) -> None:
         raise TypeError(
             "This takes a skforest_ext estimator, or a Pipeline or fitted search that ends in one, "
             f"not {type(estimator).__name__}."
+            + " Pass its estimator_."
+            * hasattr(estimator, "power_")
         )
 
 
