@@ -8,8 +8,10 @@ from skforest_ext.inspection.diagnostics import ForestDiagnostics, forest_diagno
 from skforest_ext.inspection.effects.dependence import PartialDependence, partial_dependence
 from skforest_ext.inspection.effects.shap import ShapValues, shap_values
 from skforest_ext.inspection.importance import OOBImportance, oob_importance
+from skforest_ext.inspection.proximity import proximity
 from skforest_ext.inspection.quantiles import oob_quantiles
 from skforest_ext.inspection.variance import VarianceDecomposition, variance_decomposition
+from skforest_ext.model_selection.calibration import OOBCalibratedClassifier
 from skforest_ext.model_selection.out_of_fold import cross_validate_oof
 from skforest_ext.model_selection.scorers import FoldAggregator, OOFScorer
 from skforest_ext.model_selection.search import OOBSearchCV
@@ -29,6 +31,7 @@ __all__ = [
     "MetricSummary",
     "OOBBaggingClassifier",
     "OOBBaggingRegressor",
+    "OOBCalibratedClassifier",
     "OOBCurve",
     "OOBImportance",
     "OOBSearchCV",
@@ -44,6 +47,7 @@ __all__ = [
     "oob_importance",
     "oob_quantiles",
     "partial_dependence",
+    "proximity",
     "shap_values",
     "variance_decomposition",
 ]

@@ -17,9 +17,13 @@ OUT_OF_BAG = {
     "curve": lambda *given: sfx.oob_curve(*given).scores,
     "diagnostics": lambda *given: sfx.forest_diagnostics(*given).correlation,
     "importance": lambda *given: sfx.oob_importance(*given, random_state=0).importances,
+    "quantiles": lambda *given: sfx.oob_quantiles(*given, 0.5),
     "variance": lambda *given: sfx.variance_decomposition(*given, random_state=0, n_refits=10).rho,
 }
-FUNCTIONS = OUT_OF_BAG | {"shap": lambda model, X, y: sfx.shap_values(model, X).values}
+FUNCTIONS = OUT_OF_BAG | {
+    "shap": lambda model, X, y: sfx.shap_values(model, X).values,
+    "proximity": lambda model, X, y: sfx.proximity(model, X[:9], X).toarray(),
+}
 
 
 @pytest.fixture
