@@ -7,7 +7,17 @@ import sys
 import warnings
 from importlib.metadata import version
 
-SUITES = ("speed", "accuracy", "stress", "oob", "repeats", "features", "explaining", "reports")
+SUITES = (
+    "speed",
+    "accuracy",
+    "stress",
+    "oob",
+    "repeats",
+    "features",
+    "explaining",
+    "distribution",
+    "reports",
+)
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", module="sklearn")

@@ -15,7 +15,7 @@ from sklearn.model_selection import GridSearchCV, train_test_split
 
 import skforest_ext as sfx
 from benchmarks import datasets
-from benchmarks.measure import THREADS, geometric_mean, print_table, ratio, seconds
+from benchmarks.measure import THREADS, print_table, ratio, seconds
 from benchmarks.peers import fit_ours, fit_sklearn
 from benchmarks.workloads import WORKLOADS, friedman
 from skforest_ext.sampling.bootstrap import Population, plan_bootstrap
@@ -128,43 +128,8 @@ def inspection() -> None:
 
 def _regression_split(name: str) -> list[np.ndarray]:
     frame, y = datasets.real(name)
-    X = np.nan_to_num(datasets.as_codes(frame), nan=-1)  # quantile-forest takes no NaN
+    X = datasets.as_codes(frame)
     return train_test_split(X, y, test_size=max(1000, len(y) // 3), random_state=1)
-
-
-def _interval_row(name: str) -> dict[str, object]:
-    from quantile_forest import RandomForestQuantileRegressor
-
-    X, X_test, y, y_test = _regression_split(name)
-    ours, theirs = (
-        sfx.DecorrelatedForestRegressor(**SETTINGS),
-        RandomForestQuantileRegressor(max_features=1 / 3, **SETTINGS),
-    )
-    fitting = ratio(lambda: theirs.fit(X, y), lambda: ours.fit(X, y), 1)
-    predictors = (
-        (lambda: theirs.predict(X_test, quantiles=[0.05, 0.95])),
-        (lambda: ours.predict_interval(X_test)),
-    )
-    scores = []
-    for low, high in (predict().T for predict in predictors):
-        misses = np.maximum(low - y_test, 0) + np.maximum(y_test - high, 0)
-        scores.append(np.mean(high - low + 20 * misses))
-    return {
-        "data": name,
-        "coverage": f"{np.mean(misses == 0):.1%}",
-        "interval score against theirs": float(scores[1] / scores[0]),
-        "fit, times as fast": fitting,
-        "intervals, times as fast": ratio(*predictors),
-    }
-
-
-def intervals() -> None:
-    rows = [*map(_interval_row, datasets.REGRESSION)]
-    mean = geometric_mean(row["interval score against theirs"] for row in rows)
-    print_table(
-        f"90% intervals beside quantile-forest's; geometric mean of the score ratios {mean:.2f}",
-        rows,
-    )
 
 
 def trend() -> None:
