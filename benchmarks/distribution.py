@@ -10,7 +10,7 @@ from quantile_forest import RandomForestQuantileRegressor
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import log_loss
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, StratifiedKFold
 
 import skforest_ext as sfx
 from benchmarks import tables
@@ -91,7 +91,10 @@ def calibration() -> None:
     rows, forest = [], sfx.DecorrelatedForestClassifier(random_state=0)
     models = (
         sfx.OOBCalibratedClassifier(forest),
-        CalibratedClassifierCV(RandomForestClassifier(random_state=0), cv=5),
+        CalibratedClassifierCV(
+            RandomForestClassifier(random_state=0),
+            cv=StratifiedKFold(5, shuffle=True, random_state=0),
+        ),
     )
     for name in (name for name, table in tables.TABLES.items() if not table.is_regression):
         frame, y = tables.load(name)

@@ -1,4 +1,4 @@
-"""The search, the bootstrap's set-up, inspection, intervals, trends and DataFrames."""
+"""The search, the bootstrap's set-up, inspection, trends and DataFrames."""
 
 import functools
 import pickle
@@ -181,10 +181,7 @@ def frames() -> None:
     print_table("DataFrames: seconds to fit (held-out RMSE or error rate)", rows)
 
 
-CASES = {
-    case.__name__: case
-    for case in (search, bootstrap, shrinkage, inspection, intervals, trend, frames)
-}
+CASES = {case.__name__: case for case in (search, bootstrap, shrinkage, inspection, trend, frames)}
 
 
 def run(names: list[str]) -> None:
