@@ -1,11 +1,12 @@
 """From a data set, its splits and each fold's predictions to an `OOFTable`."""
 
 from collections.abc import Iterable
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
@@ -152,7 +153,8 @@ def cross_validate_oof(
     X, y : array-like
         The rows and their targets.
     cv : int, splitter or iterable, default=None
-        As in `cross_validate`. Test sets may overlap one another, or leave rows out.
+        As in `cross_validate`. Test sets may overlap one another, or leave rows out. With
+        `groups`, None or a number keeps each group in one fold.
     ids : array-like of shape (n_samples,), default=None
         A unique id for each row. The default is its position.
     groups : array-like of shape (n_samples,), default=None
@@ -164,7 +166,8 @@ def cross_validate_oof(
     n_jobs : int, default=None
         How many folds to fit at once.
     allow_group_overlap : bool, default=False
-        Whether a group may be on both sides of a split, as in a forecast for known shops.
+        Whether a group may be on both sides of a split, as in a forecast for known shops. The
+        groups then only label the table and reach the splitter; the model does not get them.
 
     Returns
     -------
@@ -173,11 +176,16 @@ def cross_validate_oof(
     """
     X, y = indexable(X, y)
     source = Source(X, y, ids, groups, sample_weight)
+    kept_apart = None if allow_group_overlap else source.groups
     splitter = check_cv(cv, y, classifier=is_classifier(model))
+    if kept_apart is not None and (cv is None or isinstance(cv, Integral)):
+        by_group = StratifiedGroupKFold if isinstance(splitter, StratifiedKFold) else GroupKFold
+        n_groups = len(number_labels(kept_apart, "groups")[0])
+        splitter = by_group(cv or min(splitter.n_splits, max(n_groups, 2)))
     splits = source.check_splits(
         splitter.split(X, y, source.groups if uses_groups(splitter) else None), allow_group_overlap
     )
-    parameters = fit_parameters(model, source.weights, source.groups)
+    parameters = fit_parameters(model, source.weights, kept_apart)
     predictions = Parallel(n_jobs)(
         delayed(_fit_and_predict)(clone(model), X, y, fold, split, parameters)
         for fold, split in enumerate(splits)

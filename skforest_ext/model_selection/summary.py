@@ -9,7 +9,7 @@ import numpy as np
 from skforest_ext.model_selection.metrics import Metric, find_metric
 from skforest_ext.results import Result, plain_text, plot_text
 
-_MAX_NAMED_FOLDS = 12
+_MAX_NAMED_FOLDS, _NAMED_WORST = 12, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +116,25 @@ class CVSummary(Result):
         )
         return failures + [figure.note for figure in self._figures.values() if figure.note]
 
+    def _name_the_worst(self, ax: Any, scores: np.ndarray, sign: int) -> None:
+        """In a list at the side, since names at the points would cover each other."""
+        order = np.argsort(sign * scores, kind="stable")[: _NAMED_WORST * abs(sign)]
+        for place, fold in enumerate(order[~np.isnan(scores[order])].tolist()):
+            ax.annotate(
+                plot_text(self.folds[fold], 22),
+                (self.fold_sizes[fold], scores[fold]),
+                (1.03, 0.5 - sign * (0.45 - 0.08 * place)),
+                textcoords="axes fraction",
+                va="center",
+                size="small",
+                arrowprops={
+                    "arrowstyle": "-",
+                    "color": "0.7",
+                    "linewidth": 0.6,
+                    "relpos": (0, 0.5),
+                },
+            )
+
     def _draw(self, ax: Any, **options: Any) -> None:
         name = options.pop("metric", self._metrics[0].name)
         figure, sizes = self[name], np.where(self.fold_sizes > 0, self.fold_sizes, np.nan)
@@ -133,9 +152,14 @@ class CVSummary(Result):
         else:
             ax.scatter(sizes, figure.per_fold, **{"alpha": 0.5, "zorder": 3} | options)
             ax.set_xlabel(f"rows in the {self._unit}")
-        for label, value, style in (
-            (f"{self._unit} mean", figure.fold_mean, {"color": "C1", "linestyle": "--"}),
-            ("pooled", figure.pooled, {"color": "C2"}),
+            self._name_the_worst(ax, figure.per_fold, find_metric(self._metrics, name).sign)
+        for label, value, style in (  # thin dashes on a wide band show even where the two coincide
+            (
+                f"{self._unit} mean",
+                figure.fold_mean,
+                {"color": "C3", "linestyle": "--", "zorder": 2.5},
+            ),
+            ("pooled", figure.pooled, {"color": "C2", "linewidth": 5, "alpha": 0.45}),
         ):
             ax.axhline(value, label=f"{label}: {plain_text(value)}", **style)
         ax.set_ylabel(plot_text(name))

@@ -133,7 +133,7 @@ def test_leaky_or_muddled_tables_are_refused():
             "fold 1 overlap in the ids '0030'",
         ),
         (
-            lambda: cross_validate_oof(Ridge(), X, Y, cv=2, groups=GROUPS),
+            lambda: cross_validate_oof(Ridge(), X, Y, cv=KFold(2), groups=GROUPS),
             "fold 0 overlap in the groups 7",
         ),
         (lambda: cross_validate_oof(Ridge(), X, Y, ids=GROUPS), "must be unique"),
@@ -143,7 +143,7 @@ def test_leaky_or_muddled_tables_are_refused():
             "mixes the versions 'v1', 'v2'",
         ),
         (lambda: OOFTable([1, 2], [1, np.nan], [0, 1]), "y_pred is missing"),
-        (lambda: OOFTable(["a"], ["a"], [0]).summarize(), "accuracy"),
+        (lambda: OOFTable(["a"], ["a"], [0]).summarize("mae"), "accuracy"),
     ):
         with pytest.raises(ValueError, match=message):
             attempt()

@@ -1,5 +1,6 @@
 """The out-of-fold table: one row per prediction, checked when it is built."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -29,8 +30,8 @@ from skforest_ext.results import Result, make_frame
 from skforest_ext.scoring import Predictions
 
 _MAX_POINTS = 5000
-# Whole-number predictions with more values than this are plotted as amounts, not as classes.
-_MAX_PLOTTED_CLASSES = 20
+# Whole numbers with more values than this are amounts, not classes.
+_MOST_GUESSED_CLASSES = 20
 
 
 class Origin(NamedTuple):
@@ -273,37 +274,53 @@ class OOFTable(Result):
                 "Were the predictions joined by position, or the labels respelt?"
             )
 
-    def summarize(self, metrics: Any = "mae", by: str = "fold") -> CVSummary:
+    def _labels_by_prediction(self, labels: Any) -> np.ndarray:
+        if isinstance(labels, Mapping):
+            ids = Ids(np.fromiter(labels, object, len(labels)), len(labels))
+            return check_groups([*labels.values()], len(labels))[self._ids.rows_in(ids)]
+        if self._origin is not None:
+            return check_groups(labels, len(self._origin.ids))[self._origin.rows]
+        if not np.array_equal(self.ids, np.arange(len(self))):
+            raise ValueError(
+                "This table does not know the order of its source's rows, so give the labels by "
+                "id: by=dict(zip(ids, labels))."
+            )
+        return check_groups(labels, len(self))
+
+    def summarize(self, metrics: Any = None, by: Any = "fold") -> CVSummary:
         """Both averages of each metric.
 
         Parameters
         ----------
-        metrics : str, callable, list or dict, default="mae"
-            As `OOFScorer` takes them.
-        by : "fold" or "group", default="fold"
-            With "group", groups take the place of folds, so `fold_mean` weighs them equally.
+        metrics : str, callable, list or dict, default=None
+            As `OOFScorer` takes them. None is "mae"; for classes it is "accuracy", and "log_loss"
+            if there are probabilities.
+        by : "fold", "group", array-like or dict, default="fold"
+            What takes the place of folds, so that `fold_mean` weighs its parts equally: the
+            table's groups, a label for each source row, or a dict from id to label.
 
         Returns
         -------
         summary : CVSummary
             The fold-mean and pooled figures.
         """
-        if by not in ("fold", "group") or (by == "group" and self.groups is None):
+        if not isinstance(by, str):
+            (labels, numbers), by = number_labels(self._labels_by_prediction(by), "by"), "group"
+        elif by == "group" and self.groups is not None:
+            labels, numbers = number_labels(self.groups, "groups")
+        elif by == "fold":
+            labels, numbers = self._folds
+        else:
             raise ValueError(
-                f'by must be "fold" or, in a table that has groups, "group"; not {by!r}.'
+                f'by must be "fold", labels or, in a table that has groups, "group"; not {by!r}.'
             )
-        labels, numbers = (
-            self._folds
-            if by == "fold" or self.groups is None
-            else number_labels(self.groups, "groups")
-        )
         weights, shared = self.sample_weight, None
         if len(self._ids.counts) < len(self):
             shared = (1.0 if weights is None else weights) / self._ids.counts[self._ids.numbered[1]]
-        stored = Predictions(self.y_pred, self.classes, self.proba, self.decision)
-        scored = ScoredRows(self.y_true, stored, weights, shared, numbers)
+        scored = ScoredRows(self.y_true, predictions_of(self), weights, shared, numbers)
+        metrics = read_metrics(usual_metrics(self) if metrics is None else metrics)
         return summarize_rows(
-            read_metrics(metrics), scored, labels, self._origin.n_failed if self._origin else 0, by
+            metrics, scored, labels, self._origin.n_failed if self._origin else 0, by
         )
 
     def _title(self) -> str:
@@ -326,14 +343,7 @@ class OOFTable(Result):
 
     def _draw(self, ax: Any, **options: Any) -> None:
         """Predictions against the truth; for classes, each fold's accuracy."""
-        kind = self.y_pred.dtype.kind
-        is_amount = kind == "f" or (
-            kind in "iu"
-            and (
-                self.y_true.dtype.kind == "f" or len(np.unique(self.y_true)) > _MAX_PLOTTED_CLASSES
-            )
-        )
-        if self.classes is not None or not is_amount:
+        if has_classes(self):
             self.summarize("accuracy").plot(ax, **options)
             return
         shown = slice(None, None, -(-len(self) // _MAX_POINTS))
@@ -345,3 +355,27 @@ class OOFTable(Result):
 def with_origin(table: OOFTable, origin: Origin) -> OOFTable:
     table._origin = origin
     return table
+
+
+def ids_of(table: OOFTable) -> Ids:
+    return table._ids
+
+
+def predictions_of(table: OOFTable) -> Predictions:
+    return Predictions(table.y_pred, table.classes, table.proba, table.decision)
+
+
+def has_classes(table: OOFTable) -> bool:
+    """Without probabilities or decisions, it goes by the look of the labels."""
+    if table.classes is not None or table.y_pred.dtype.kind not in "fiu":
+        return True
+    if "f" in (table.y_true.dtype.kind, table.y_pred.dtype.kind):
+        return False
+    labels = np.unique(table.y_true)
+    return len(labels) <= _MOST_GUESSED_CLASSES and bool(np.isin(table.y_pred, labels).all())
+
+
+def usual_metrics(table: OOFTable) -> list[str]:
+    if not has_classes(table):
+        return ["mae"]
+    return ["accuracy", "log_loss"] if isinstance(table.proba, np.ndarray) else ["accuracy"]
