@@ -1,12 +1,14 @@
 """What the scorers add to cross_validate, and the out-of-fold table beside pandas."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_validate
 
 from benchmarks.measure import in_own_process, print_table, ratio, seconds
-from skforest_ext import FoldAggregator, OOFScorer, OOFTable
+from skforest_ext import FoldAggregator, OOFScorer, OOFTable, compare_oof
 
 
 def scorers() -> None:
@@ -80,7 +82,25 @@ def table() -> None:
     print_table("Building, checking and summarising a table", rows)
 
 
-CASES = {case.__name__: case for case in (scorers, table)}
+def paired() -> None:
+    rng, n_rows, rows = np.random.default_rng(0), 1_000_000, []
+    y, folds = rng.normal(size=n_rows), np.arange(n_rows) % 5
+    for kind, ids in (
+        ("numbers", np.arange(n_rows) * 7919),
+        ("text", np.arange(n_rows).astype(str)),
+    ):
+        orders = {name: rng.permutation(n_rows) for name in "ab"}
+        tables = {
+            name: OOFTable(y[own], y[own] + rng.normal(size=n_rows), folds[own], ids[own])
+            for name, own in orders.items()
+        }
+        rows.append(
+            {"ids": kind, "seconds per table": seconds(partial(compare_oof, tables), 2) / 2}
+        )
+    print_table("compare_oof on a million rows in different orders", rows)
+
+
+CASES = {case.__name__: case for case in (scorers, table, paired)}
 
 
 def run(names: list[str]) -> None:

@@ -17,6 +17,8 @@ from skforest_ext.model_selection.scorers import FoldAggregator, OOFScorer
 from skforest_ext.model_selection.search import OOBSearchCV
 from skforest_ext.model_selection.summary import Comparison, CVSummary, MetricSummary
 from skforest_ext.model_selection.table import Coverage, OOFTable
+from skforest_ext.model_selection.table.paired import compare_oof
+from skforest_ext.model_selection.table.procedures import OOFComparison, ProcedureSummary
 
 __version__ = "0.1.0"
 
@@ -35,11 +37,14 @@ __all__ = [
     "OOBCurve",
     "OOBImportance",
     "OOBSearchCV",
+    "OOFComparison",
     "OOFScorer",
     "OOFTable",
     "PartialDependence",
+    "ProcedureSummary",
     "ShapValues",
     "VarianceDecomposition",
+    "compare_oof",
     "cross_validate_oof",
     "forest_diagnostics",
     "merge_forests",

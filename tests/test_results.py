@@ -8,6 +8,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold
 
 import skforest_ext as sfx
+from skforest_ext.results import plain_text
 from tests.helpers import linear_data
 
 AWKWARD = "<b>$\\bad{$\x1b[2J"
@@ -31,6 +32,7 @@ def all_results():
         "shap": sfx.shap_values(regressor, frame),
         "dependence": sfx.partial_dependence(regressor, frame, AWKWARD),
         "map": sfx.partial_dependence(regressor, frame, ["b", AWKWARD]),
+        "paired": sfx.compare_oof({AWKWARD: table, AWKWARD + "2": table}),
         "by group": table.summarize(by="group"),
         "comparison": scorer.compare(search),
         "table": table,
@@ -47,11 +49,11 @@ def test_results_print_convert_and_plot():
     for number, result in enumerate(all_results().values()):
         frame = result.to_frame()
         assert result.to_frame("polars").shape == frame.shape
-        assert frame.columns[0] in repr(result)
+        assert plain_text(frame.columns[0]) in repr(result)
         assert len(repr(result).splitlines()) < 30
         assert "\x1b" not in repr(result)
         assert "<b>$" not in result._repr_html_()
-        assert ("&lt;b&gt;$" in result._repr_html_()) == (number < 7)
+        assert ("&lt;b&gt;$" in result._repr_html_()) == (number < 8)
         ax = result.plot()
         ax.figure.canvas.draw()
         assert ax.has_data()

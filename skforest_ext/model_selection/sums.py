@@ -156,6 +156,23 @@ def pool(sums: Sums) -> Sums:
     return {name: np.asarray(value)[None] for name, value in pooled.items()}
 
 
+def without_each(sums: Sums) -> Sums:
+    """For each fold, the sums of all the others."""
+    pooled, weights = pool(sums), sums["weight"]
+    rest = {name: pooled[name] - sums[name] for name in ("n_rows", "weight")}
+    ratios = weights / np.where(rest["weight"] > 0, rest["weight"], np.nan)
+
+    def mean_of_others(own: np.ndarray, of_all: np.ndarray) -> np.ndarray:
+        return of_all + (of_all - own) * ratios.reshape(-1, *[1] * (own.ndim - 1))
+
+    rest = {name: mean_of_others(sums[name], pooled[name]) for name in sums.keys() - rest} | rest
+    if "y_mean" in sums:
+        gaps = sums["y_mean"] - np.average(sums["y_mean"], axis=0, weights=weights)
+        squares = mean_of_others(sums["y_variance"] + gaps**2, pooled["y_variance"])
+        rest["y_variance"] = squares - (gaps * ratios[:, None]) ** 2
+    return rest
+
+
 def evaluate(name: str, sums: Sums) -> np.ndarray:
     """The metric in each fold, as scikit-learn defines it; NaN where it is undefined."""
     values = sums[NEEDS[name][0]]
