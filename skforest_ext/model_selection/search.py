@@ -3,13 +3,14 @@
 import time
 import traceback
 import warnings
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.exceptions import FitFailedWarning
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, get_scorer
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.utils import indexable
@@ -20,6 +21,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skforest_ext.model_selection.folds import final_step, fit_parameters
 from skforest_ext.model_selection.leaks import refuse_steps_that_learn_from_y
+from skforest_ext.model_selection.oob_scores import oob_scores
 from skforest_ext.model_selection.wrappers import transform_by, unwrap
 from skforest_ext.scoring import is_metric
 
@@ -40,16 +42,25 @@ def _check_has_oob_rows(forest: Any, n_rows: int, params: dict[str, Any]) -> Non
         )
 
 
+def _with_direction(scoring: Any) -> Any:
+    if is_metric(scoring):
+        raise ValueError(
+            f"The direction of the metric {scoring!r} is unknown. Give a scorer's name, or "
+            "make_scorer(metric, greater_is_better=...)."
+        )
+    return scoring
+
+
 def _fit_candidate(
-    candidate: Any, X: Any, y: Any, parameters: dict[str, Any], error_score: Any
+    candidate: Any, X: Any, y: Any, parameters: dict[str, Any], judge: Any, error_score: Any
 ) -> dict[str, Any]:
     started, error = time.perf_counter(), None
     try:
-        score = final_step(candidate.fit(X, y, **parameters))[1].oob_score_
+        score = judge(final_step(candidate.fit(X, y, **parameters))[1])
     except Exception:
         if error_score == "raise":
             raise
-        score, error = np.nan, traceback.format_exc()
+        score, error = judge(None), traceback.format_exc()
     seconds = time.perf_counter() - started
     return {
         "fitted": candidate,
@@ -73,9 +84,9 @@ class OOBSearchCV(BaseSearchCV):
         No earlier step may learn from y.
     param_grid : dict or list of dicts
         As in `GridSearchCV`; with `n_iter`, it may hold distributions.
-    scoring : str or scorer, default=None
-        A name from `get_scorer_names()`, or a scorer: higher is better. None is the
-        estimator's `oob_score`, or else accuracy or R2.
+    scoring : str, scorer, list or dict, default=None
+        A name from `get_scorer_names()`, or a scorer: higher is better. Several go in a list of
+        names, or a dict. None is the estimator's `oob_score`, or else accuracy or R2.
     n_iter : int, default=None
         How many random candidates to try. None tries the whole grid.
     n_jobs : int, default=None
@@ -84,6 +95,9 @@ class OOBSearchCV(BaseSearchCV):
         Fixes the candidates that `n_iter` draws.
     error_score : "raise" or nan, default=nan
         Whether a candidate that fails stops the search, or is ranked last with a warning.
+    refit : bool, str or callable, default=True
+        As in `GridSearchCV`: with several metrics, the one that picks the winner. False keeps no
+        model. A function picks from `cv_results_`, and its choice is fitted again.
 
     Attributes
     ----------
@@ -104,7 +118,8 @@ class OOBSearchCV(BaseSearchCV):
     {'min_samples_leaf': 5}
     """
 
-    refit, return_train_score = True, False
+    refit: Any = True  # also for a stored search that has no such parameter
+    return_train_score = False
     __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
     __metadata_request__predict: ClassVar = {"quantiles": True}
     __metadata_request__score: ClassVar = {"sample_weight": True}
@@ -114,9 +129,9 @@ class OOBSearchCV(BaseSearchCV):
     _parameter_constraints: ClassVar = {
         **{
             name: BaseSearchCV._parameter_constraints[name]
-            for name in ("estimator", "n_jobs", "error_score")
+            for name in ("estimator", "n_jobs", "error_score", "refit")
         },
-        "scoring": [str, callable, None],
+        "scoring": [str, callable, list, tuple, set, dict, None],
         "param_grid": [dict, list],
         "n_iter": [Interval(Integral, 1, None, closed="left"), None],
         "random_state": ["random_state"],
@@ -132,6 +147,7 @@ class OOBSearchCV(BaseSearchCV):
         *,
         random_state: Any = None,
         error_score: Any = np.nan,
+        refit: Any = True,
     ) -> None:
         self.estimator = estimator
         self.param_grid = param_grid
@@ -140,8 +156,24 @@ class OOBSearchCV(BaseSearchCV):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.error_score = error_score
+        self.refit = refit
+
+    def _several_scorers(self) -> dict[str, Any] | None:
+        if not isinstance(self.scoring, list | tuple | set | dict):
+            return None
+        given = (
+            self.scoring if isinstance(self.scoring, dict) else {own: own for own in self.scoring}
+        )
+        check_scoring(self.estimator, self.scoring)
+        self._check_refit_for_multimetric(given)
+        return {name: get_scorer(_with_direction(own)) for name, own in given.items()}
 
     def _common_scoring(self, forests: list[Any]) -> Any:
+        """What the forests score themselves by."""
+        if isinstance(self.scoring, list | tuple | set | dict):
+            if not isinstance(self.refit, str):
+                return None
+            return self.scoring[self.refit] if isinstance(self.scoring, dict) else self.refit
         own = [
             None if isinstance(forest.oob_score, bool | np.bool_) else forest.oob_score
             for forest in forests
@@ -152,12 +184,7 @@ class OOBSearchCV(BaseSearchCV):
                 "The candidates differ in oob_score, so their scores cannot be compared. Give "
                 "scoring=."
             )
-        if is_metric(scoring):
-            raise ValueError(
-                f"The direction of the metric {scoring!r} is unknown. Give a scorer's name, or "
-                "make_scorer(metric, greater_is_better=...)."
-            )
-        return scoring
+        return _with_direction(scoring)
 
     def _candidates(self, X: Any, y: Any) -> tuple[list[dict[str, Any]], list[Any], Any]:
         """The parameters, the estimators and the scoring, once nothing speaks against them."""
@@ -215,39 +242,78 @@ class OOBSearchCV(BaseSearchCV):
         if y is None:
             raise ValueError("OOBSearchCV requires y to be passed, but the target y is None.")
         X, y = indexable(X, y)
+        scorers = self._several_scorers()
         settings, candidates, scoring = self._candidates(X, y)
-        scorer = check_scoring(candidates[0], scoring)
-        # Only the leader is kept, so each candidate is let go of as it is handed out.
-        waiting = (candidates.pop(0) for _ in settings)
-        outcomes: list[dict[str, Any]] = []
-        winner, best = None, -np.inf
-        for outcome in Parallel(self.n_jobs, prefer="threads", return_as="generator")(
-            delayed(_fit_candidate)(
-                each, X, y, fit_parameters(each, sample_weight, groups) | params, self.error_score
-            )
-            for each in waiting
+        scorer: Any = scorers or check_scoring(candidates[0], scoring)
+        judge = partial(oob_scores, scorers=scorers, y=y, sample_weight=sample_weight)
+
+        def task(candidate: Any) -> Any:
+            parameters = fit_parameters(candidate, sample_weight, groups) | params
+            return delayed(_fit_candidate)(candidate, X, y, parameters, judge, self.error_score)
+
+        # Only the leader is kept, so each candidate is let go of as it is done.
+        parallel = Parallel(self.n_jobs, prefer="threads", return_as="generator")
+        outcomes, (index, winner) = self._keep_leader(
+            parallel(task(clone(own)) for own in candidates)
+        )
+        results = self._format_results(settings, 1, outcomes)
+        best: dict[str, Any] = {}
+        if callable(self.refit):
+            index = self._select_best_index(self.refit, "score", results)
+            (outcome,) = Parallel()([task(clone(candidates[index]))])
+            if outcome["error"]:
+                raise ValueError(f"The candidate that refit chose has failed:\n{outcome['error']}")
+            winner = outcome["fitted"]
+        elif self.refit or not scorers:
+            best["best_score_"] = results[f"mean_test_{self.refit if scorers else 'score'}"][index]
+        if self.refit or not scorers:
+            best |= {"best_index_": index, "best_params_": settings[index]}
+        if self.refit:
+            best |= {"best_estimator_": winner, "refit_time_": 0.0}
+        for name in (
+            "best_score_",
+            "best_index_",
+            "best_params_",
+            "best_estimator_",
+            "refit_time_",
         ):
-            fitted = outcome.pop("fitted")
-            if outcome["test_scores"] > best:
-                winner, best = (len(outcomes), fitted), outcome["test_scores"]
+            if name in best:
+                setattr(self, name, best[name])
+            elif hasattr(self, name):
+                delattr(self, name)
+        self.cv_results_, self.scorer_, self.n_splits_, self.multimetric_ = (
+            results,
+            scorer,
+            1,
+            bool(scorers),
+        )
+        return self
+
+    def _keep_leader(self, arriving: Any) -> tuple[list[dict[str, Any]], tuple[int, Any]]:
+        """The outcomes without their models, and the number and the model of the best."""
+        outcomes: list[dict[str, Any]] = []
+        leader, best = None, -np.inf
+        for outcome in arriving:
+            fitted, score = outcome.pop("fitted"), outcome["test_scores"]
+            if isinstance(score, dict):
+                score = score[self.refit if isinstance(self.refit, str) else next(iter(score))]
+            if score > best:
+                leader, best = (len(outcomes), fitted), score
             outcomes.append(outcome)
         errors = [outcome["error"] for outcome in outcomes if outcome["error"]]
-        if winner is None:
+        if leader is None:
             raise ValueError(
                 f"No candidate has an out-of-bag score.\n{errors[0] if errors else ''}"
             )
         if errors:
             message = f"{len(errors)} of {len(outcomes)} candidates failed. The first:\n{errors[0]}"
-            warnings.warn(message, FitFailedWarning, stacklevel=2)
-
-        self.cv_results_ = self._format_results(settings, 1, outcomes)
-        self.best_index_, self.best_estimator_ = winner
-        self.best_params_, self.best_score_ = settings[self.best_index_], best
-        self.scorer_, self.n_splits_, self.multimetric_, self.refit_time_ = scorer, 1, False, 0.0
-        return self
+            warnings.warn(message, FitFailedWarning, stacklevel=3)
+        return outcomes, leader
 
     def _winner(self) -> Any:
         check_is_fitted(self)
+        if not hasattr(self, "best_estimator_"):
+            raise AttributeError("This search has kept no model: fit it with refit set.")
         return self.best_estimator_
 
     def _ask_the_forest(self, method: str, X: Any, *arguments: Any) -> np.ndarray:
@@ -320,9 +386,11 @@ class OOBSearchCV(BaseSearchCV):
         score : float
             By `scoring`.
         """
-        check_is_fitted(self)
+        winner, scorer = self._winner(), self.scorer_
+        if self.multimetric_ and not isinstance(self.refit, str):
+            raise ValueError("With several metrics and a function as refit, use scorer_[name].")
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return float(self.scorer_(self.best_estimator_, X, y, **weights))
+        return float((scorer[self.refit] if self.multimetric_ else scorer)(winner, X, y, **weights))
 
     @property
     def feature_names_in_(self) -> np.ndarray:

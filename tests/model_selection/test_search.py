@@ -7,13 +7,18 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.exceptions import FitFailedWarning
 from sklearn.feature_selection import SelectKBest, f_regression
-from sklearn.metrics import mean_absolute_error
+from sklearn.metrics import mean_absolute_error, r2_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler, TargetEncoder
 from sklearn.random_projection import GaussianRandomProjection
 
-from skforest_ext import DecorrelatedForestClassifier, DecorrelatedForestRegressor, OOBSearchCV
+from skforest_ext import (
+    DecorrelatedForestClassifier,
+    DecorrelatedForestRegressor,
+    FoldAggregator,
+    OOBSearchCV,
+)
 from tests.helpers import linear_data
 
 X, Y = linear_data()
@@ -168,3 +173,37 @@ def test_a_candidate_may_fail_in_an_earlier_step():
         assert search.fit(X, Y).best_index_ == 1
     with pytest.raises(ValueError, match="error_score"):
         search.set_params(error_score=0).fit(X, Y)
+
+
+@pytest.mark.parametrize("n_outputs", [1, 2])
+def test_several_metrics_are_those_of_one_search_each(n_outputs, rng):
+    X, y = linear_data()
+    y = y > 0 if n_outputs == 1 else np.c_[y > 0, X[:, 1] > 0]
+    forest, grid = DecorrelatedForestClassifier(20, random_state=0), {"max_depth": [1, 2, 9]}
+    names, weights = ["accuracy", "roc_auc"], rng.lognormal(size=200)
+    search = OOBSearchCV(forest, grid, names, refit="roc_auc").fit(X, y, weights)
+    for name in names:
+        alone = OOBSearchCV(forest, grid, name).fit(X, y, weights)
+        found = search.cv_results_[f"mean_test_{name}"]
+        assert found == pytest.approx(alone.cv_results_["mean_test_score"])
+    assert search.multimetric_
+    assert search.best_score_ == pytest.approx(alone.best_score_)
+    assert search.score(X, y) == alone.score(X, y)
+
+
+def test_refit_is_as_in_grid_search():
+    X, y = linear_data()
+    scorer, forest = FoldAggregator(["mae", "r2"]), DecorrelatedForestRegressor(20, random_state=0)
+    search = OOBSearchCV(forest, {"max_depth": [1, -1, 9]}, scorer)
+    with pytest.raises(ValueError, match="refit must be set to a scorer key"):
+        search.fit(X, y)
+    with pytest.warns(FitFailedWarning):
+        search.set_params(refit=scorer.best("mae")).fit(X, y)
+    assert search.best_estimator_.max_depth == 9
+    assert scorer.summarize(search)["r2"].pooled == pytest.approx(
+        r2_score(y, search.best_estimator_.oob_prediction_)
+    )
+    search.set_params(refit=False, param_grid={}).fit(X, y)
+    assert not hasattr(search, "best_estimator_")
+    with pytest.raises(AttributeError, match="kept no model"):
+        search.predict(X)
