@@ -21,6 +21,7 @@ from skforest_ext import (
     FoldAggregator,
     OOBBaggingClassifier,
     OOBBaggingRegressor,
+    OOBCalibratedClassifier,
     OOBSearchCV,
     OOFScorer,
     cross_validate_oof,
@@ -117,6 +118,15 @@ def make_cases():
         ),
         "ridge": (OOBBaggingRegressor(Ridge(), **bagged), "array", "amount", both),
         "logistic": (OOBBaggingClassifier(LogisticRegression(), **bagged), "array", "label", []),
+        "shrunk": (Voters(**small, shrinkage=5), "frame", "label", []),
+        "medians": (Forest(**small, criterion="absolute_error"), "frame", "amount", []),
+        "calibrated": (OOBCalibratedClassifier(Voters(**small)), "frame", "label", both),
+        "several metrics": (
+            OOBSearchCV(Forest(**small), grid, ["r2", "neg_max_error"], refit="r2"),
+            "frame",
+            "amount",
+            [],
+        ),
         "oob search": (OOBSearchCV(Forest(**small), grid), "array", "amount", both),
         "grid of sums": (
             GridSearchCV(Forest(**small), grid, scoring=sums, refit=sums.best("mae"), cv=2),

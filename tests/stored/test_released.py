@@ -11,7 +11,9 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
-from skforest_ext import OOFTable, oob_curve
+from skforest_ext import OOFTable, oob_curve, shap_values
+from tests.export.runtime import assert_onnx_predicts_alike
+from tests.helpers import all_values
 from tests.stored.make import answers_of, features, table_answers
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -40,6 +42,12 @@ def test_a_model_answers_as_it_did_and_can_be_fitted_again(file, case):
         return  # scikit-learn cannot clone its own LogisticRegression from another release
     again = clone(model).fit(X, y, **{name: extras[name] for name in given})
     assert again.predict(X).shape == y.shape
+    if hasattr(model, "feature_importances_"):
+        explained = shap_values(model, X[:5])
+        total = explained.values.sum(axis=1) + explained.base_values
+        assert_allclose(total.reshape(5, -1), all_values(model, X[:5]), atol=1e-9)
+        if form == "frame":
+            assert_onnx_predicts_alike(model, X)
     if file.startswith("format1"):
         assert getattr(model, "shrinkage_", 0) == getattr(again, "shrinkage_", 0) == 0
 
