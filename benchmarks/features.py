@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.inspection import permutation_importance
 from sklearn.metrics import root_mean_squared_error
@@ -26,29 +26,20 @@ SETTINGS = {"n_jobs": THREADS, "random_state": 0}
 
 
 def search() -> None:
-    work, grid = friedman(20_000), {"max_features": [2, 4, 7, 12], "min_samples_leaf": [1, 5, 20]}
-    fit_ours(work, 10, oob_score=True)
-    rows = []
+    """The middle row tells the gain from fewer fits apart from that of a faster grower."""
+    work, grid = friedman(5000), {"max_features": [2, 4, 7, 12], "min_samples_leaf": [1, 5, 20]}
+    ours, rows = sfx.DecorrelatedForestRegressor(**SETTINGS).fit(work.X, work.y), []
     for name, searcher in {
-        "OOBSearchCV": sfx.OOBSearchCV(sfx.DecorrelatedForestRegressor(**SETTINGS), grid),
-        "GridSearchCV of scikit-learn's forest": GridSearchCV(
-            RandomForestRegressor(**SETTINGS), grid
-        ),
+        "OOBSearchCV": sfx.OOBSearchCV(ours, grid),
+        "GridSearchCV of our forest": GridSearchCV(clone(ours).set_params(oob_score=False), grid),
+        "GridSearchCV of scikit-learn's": GridSearchCV(RandomForestRegressor(**SETTINGS), grid),
     }.items():
-        took = seconds(lambda searcher=searcher: searcher.fit(work.X, work.y), most=1)
+        took = seconds(partial(searcher.fit, work.X, work.y), most=1)
+        score = f"{searcher.score(work.X_test, work.y_test):.4f}"
         rows.append(
-            {
-                "search": name,
-                "seconds": took,
-                "winner": searcher.best_params_,
-                "held-out R2": f"{searcher.score(work.X_test, work.y_test):.4f}",
-            }
+            {"search": name, "seconds": took, "winner": searcher.best_params_, "held-out R2": score}
         )
-    print_table(
-        f"12 candidates on 20,000 rows: {rows[1]['seconds'] / rows[0]['seconds']:.1f} times as "
-        "fast",
-        rows,
-    )
+    print_table("12 candidates on 5,000 rows, against 5 folds", rows)
 
 
 def bootstrap() -> None:
