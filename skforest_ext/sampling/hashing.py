@@ -74,7 +74,8 @@ def hash_sparse_ranks(ranks: SparseRanks) -> np.ndarray:
 def hash_values(X: Any, hashes: np.ndarray | None = None) -> np.ndarray:
     """Row hashes of a float array or a tidy CSR matrix, continuing `hashes`."""
     if sparse.issparse(X):
-        entries = hash_ranks(np.stack([X.indices, X.data.astype(np.float32).view(np.int32)]))
+        with np.errstate(over="ignore"):
+            entries = hash_ranks(np.stack([X.indices, X.data.astype(np.float32).view(np.int32)]))
         sums = np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(entries)])[X.indptr])
         return hash_ranks(sums.view(np.int32).reshape(-1, 2).T, hashes)
     hashes = np.zeros(len(X), np.uint64) if hashes is None else hashes.copy()

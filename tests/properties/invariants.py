@@ -45,3 +45,24 @@ def assert_invariants(model, X):
         alone.append(values_of(loaded, X))
     if np.isfinite(values).all():
         assert_allclose(np.mean(alone, axis=0), values, atol=1e-9 * np.abs(alone).max())
+        assert_features_agree(model, X, values, 1e-9 * np.abs(alone).max())
+
+
+def assert_features_agree(model, X, values, tolerance):
+    members = model.predict_members(X).reshape(X.shape[0], len(model), -1)
+    assert_allclose(members.mean(axis=1), values, atol=tolerance)
+    if hasattr(model, "apply"):
+        explained = skforest_ext.shap_values(model, X[:40])
+        total = explained.values.sum(axis=1) + explained.base_values
+        slack = tolerance + 1e-9 * abs(explained.values).max()
+        assert_allclose(total.reshape(len(total), -1), values[:40], atol=slack)
+        assert skforest_ext.proximity(model, X[:40], X, n_neighbors=1).max() == 1
+    if is_classifier(model):
+        return
+    try:
+        quantiles = model.predict(X, quantiles=[0.3, 0.5, 0.7])
+    except ValueError as error:
+        if "out-of-bag" not in str(error):
+            raise
+        return
+    assert not (np.diff(quantiles) < -tolerance - 1e-9 * abs(quantiles).max()).any()
