@@ -10,9 +10,13 @@ from skforest_ext.inspection.subject import Subject
 from skforest_ext.jit.gate import require
 from skforest_ext.model.oob import Tally
 from skforest_ext.model_selection.leaks import refuse_steps_that_learn_from_y
+from skforest_ext.model_selection.wrappers import inexactness
 from skforest_ext.parallel import count_threads, stream_in_threads
 from skforest_ext.sampling.hashing import checksum, hash_rows
 from skforest_ext.scoring import as_scorer
+
+# How far inexact steps may move the out-of-bag predictions, as a share of their variance.
+_LEAST_GAP, _GAP_PER_SLACK = 0.02, 10
 
 
 class Replay:
@@ -27,16 +31,17 @@ class Replay:
         self.n_rows = self.X.table.shape[0]
         self.targets = read_targets(y, self.n_rows, model.outputs.classes is not None, owner)
         is_same = checksum(hash_rows(self.X.matrix, self.targets)) == self.bags.fingerprint
-        if not (is_same or (subject.steps and self._gives_the_stored_figures())):
+        slack = 0.0 if is_same else inexactness(subject.steps, X, y)
+        if not (is_same or (slack and self._gives_the_stored_figures(slack))):
             advice = " To tell that after a step such as PCA, the model needs its oob_score."
             raise ValueError(
                 "X and y must be the training data of this model, with the rows in the same order."
-                + advice * bool(subject.steps and not model.oob)
+                + advice * bool(slack and not model.oob)
             )
         require(len(self.bags.sampler.row_units) == self.n_rows, "stored bags' rows")
         require(self.targets.outputs.width == model.outputs.width, "stored classes")
 
-    def _gives_the_stored_figures(self) -> bool:
+    def _gives_the_stored_figures(self, slack: float) -> bool:
         """A step's `transform` need not repeat its `fit_transform` exactly; PCA's does not."""
         model, oob = self.model, self.model.oob
         if oob is None or oob.values.shape != (self.n_rows, self.targets.outputs.width):
@@ -49,9 +54,9 @@ class Replay:
             return False
         for own, values in self.predictions(model.hard):
             again.add(own, values)
+        gap = np.mean((again.means(rows) - oob.values[rows]) ** 2)
         return bool(
-            np.mean((again.means(rows) - oob.values[rows]) ** 2)
-            <= oob.values[rows].var(axis=0).mean()
+            gap <= min(_LEAST_GAP + _GAP_PER_SLACK * slack, 1) * oob.values[rows].var(axis=0).mean()
         )
 
     def out_of_bag(self, number: int) -> np.ndarray:

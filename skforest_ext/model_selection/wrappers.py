@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+from sklearn.base import clone
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
@@ -33,3 +35,22 @@ def transform_by(steps: Steps, X: Any) -> Any:
     for step in transformers_of(steps):
         X = step.transform(X)
     return X
+
+
+def inexactness(steps: Steps, X: Any, y: Any) -> float:
+    """How far a step's `transform` is from its own `fit_transform`, as a share of its spread."""
+    worst = 0.0
+    for step in map(clone, transformers_of(steps)):
+        first = (
+            step.fit_transform(X, y)
+            if hasattr(step, "fit_transform")
+            else step.fit(X, y).transform(X)
+        )
+        X = step.transform(X)
+        try:
+            before, after = np.asarray(first, float), np.asarray(X, float)
+        except (TypeError, ValueError):  # text, or sparse
+            continue
+        gaps, spreads = np.nan_to_num(before - after), np.nan_to_num(after - after[0])
+        worst = max(worst, float(np.linalg.norm(gaps) / (np.linalg.norm(spreads) or 1.0)))
+    return worst

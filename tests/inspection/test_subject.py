@@ -85,3 +85,12 @@ def test_other_things_are_refused(data):
     search = GridSearchCV(forest(), {}, cv=2, refit=False).fit(*data)
     with pytest.raises(ValueError, match="kept no model"):
         sfx.shap_values(search, data[0])
+
+
+@pytest.mark.parametrize("step", [StandardScaler(), PCA(5, svd_solver="full")])
+def test_a_pipeline_does_not_hide_that_x_has_changed(step, data):
+    X, y = data
+    model = make_pipeline(step, forest()).fit(X, y)
+    assert sfx.oob_curve(model, X, y).scores[-1] == pytest.approx(model[-1].oob_score_)
+    with pytest.raises(ValueError, match="must be the training data"):
+        sfx.oob_curve(model, X.iloc[np.r_[29:-1:-1, 30:200]], y)
