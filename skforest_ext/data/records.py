@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
+from scipy import sparse
 
 from skforest_ext.results import make_frame
 
@@ -17,8 +18,12 @@ def are_records(X: Any) -> bool:
 
 def frame_of_records(X: Any) -> Any:
     """Anything else stays as it is."""
+    if isinstance(X, Mapping) and not sparse.issparse(X):
+        raise TypeError("X is a dict. Put one record in a list, or make a frame of columns.")
     if not are_records(X):
         return X
+    if odd := [key for key in X[0] if not isinstance(key, str)]:
+        raise TypeError(f"The keys of a record must be text, but one is {odd[0]!r}.")
     for number, record in enumerate(X):
         if not isinstance(record, Mapping):
             raise TypeError(f"Record {number} is a {type(record).__name__}, not a dict.")

@@ -73,6 +73,15 @@ class Schema:
     def _blank_set(self) -> set[int]:
         return set(self.blanks)
 
+    @cached_property
+    def _word_columns(self) -> set[int]:
+        """No number or time can be one of their levels."""
+        return {
+            column
+            for column, levels in self.levels.items()
+            if levels and all(isinstance(level, str) and not parse(level) for level in levels)
+        }
+
     def label(self, column: int) -> str:
         return repr(self.names[column]) if self.names else str(column)
 
@@ -142,7 +151,8 @@ class Schema:
         kind = self.kinds.get(number, NUMBER)
         if number in self._blank_set:
             return np.full(len(column.numbers), np.nan)
-        if LEVEL in (kind, column.kind):
+        is_recoded = column.kind != LEVEL and number in self._word_columns
+        if LEVEL in (kind, column.kind) and not is_recoded:
             column = column.as_levels()
             return column.mapped(
                 [self._encode_value(number, value) for value in column.distinct or []]
@@ -163,8 +173,11 @@ class Schema:
             codes[number] = {level: self._encode_value(number, level) for level in levels}
         return codes
 
-    def _encode_rows(self, rows: Any) -> np.ndarray:
-        """As `encode_columns`, but value by value, which is far quicker for a few rows."""
+    def _encode_rows(self, rows: Any) -> np.ndarray | None:
+        """As `encode_columns`, but value by value, which is far quicker for a few rows.
+
+        None, or a `ValueError`, leaves an odd value to be judged with its whole column.
+        """
         numbers = []
         for row in rows:
             for number, (value, codes) in enumerate(zip(row, self._usual_codes, strict=True)):
@@ -174,6 +187,8 @@ class Schema:
                     numbers.append(codes[value])
                 elif number in self._blank_set or is_missing_value(value) or is_blank(value):
                     numbers.append(np.nan)
+                elif type(value) is not str and number in self._word_columns:
+                    return None
                 else:
                     numbers.append(self._encode_value(number, value))
         return np.array(numbers, np.float64).reshape(len(rows), -1)
@@ -191,8 +206,9 @@ class Schema:
             return X
         is_raw = self.kinds or type(X) is list  # a frame of numbers has a quicker way still
         if is_raw and self.names and (rows := plain_rows(X, self.names)):
-            with contextlib.suppress(ValueError):  # a whole column may explain an odd value
-                return self._encode_rows(rows)
+            with contextlib.suppress(ValueError):
+                if (matrix := self._encode_rows(rows)) is not None:
+                    return matrix
         X = self.align(X, owner, numeric=not (self.kinds or self.blanks))
         if sparse.issparse(X) and self.kinds:
             raise ValueError("Sparse input cannot hold this model's categorical or time columns.")

@@ -83,7 +83,12 @@ def learn_schema(
 ) -> tuple[Schema, Any]:
     """The schema of X, and X encoded. The columns `ordered` split by no subsets; None is all."""
     by_dtype, names = isinstance(categorical_features, str), column_names(X)
-    X = check_table(X, owner, numeric=not lists_columns(categorical_features))
+    try:
+        X = check_table(X, owner, numeric=not lists_columns(categorical_features))
+    except ValueError:  # text, as a Pipeline's step leaves a frame, is read column by column
+        if not (isinstance(X, np.ndarray) and X.dtype.kind in "OU"):
+            raise
+        X = check_table(X, owner, numeric=False)
     check_size(X)
     schema = Schema(X.shape[1], names)
     listed = (

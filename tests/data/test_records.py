@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -79,6 +80,7 @@ def test_a_missing_key_is_named(fitted, number):
     [
         ({"area": "big"}, "'area' held numbers"),
         ({"area": np.inf}, "infinity"),
+        ({"town": 3}, "'town' held levels in training, but now holds numbers"),
         ({"id": 1}, "unseen.*\n- id"),
     ],
 )
@@ -101,3 +103,23 @@ def test_records_go_wherever_a_frame_does():
     assert_array_equal(sfx.shap_values(model, records).values, sfx.shap_values(model, X).values)
     tables = [sfx.cross_validate_oof(model, own, y, cv=2).to_frame() for own in (X, records)]
     assert tables[0].equals(tables[1])
+
+
+def test_a_bare_dict_and_keys_that_are_not_text_are_refused(fitted):
+    with pytest.raises(TypeError, match="Put one record in a list"):
+        fitted[0].predict({"area": 1})
+    with pytest.raises(TypeError, match="must be text, but one is 2"):
+        sfx.DecorrelatedForestRegressor().fit([{2: 0, 1: 1}] * 2, [0, 1])
+
+
+def test_a_frame_that_a_step_has_made_an_array_keeps_its_levels():
+    X, y = messy_frame()
+    X, forest = (
+        X[["area", "town"]].fillna({"area": 0, "town": "none"}),
+        sfx.DecorrelatedForestRegressor(5, random_state=0),
+    )
+    expected = forest.fit(X, y).predict(X)
+    assert_array_equal(
+        make_pipeline(SimpleImputer(strategy="most_frequent"), forest).fit(X, y).predict(X),
+        expected,
+    )
