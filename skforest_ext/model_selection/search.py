@@ -245,10 +245,11 @@ class OOBSearchCV(BaseSearchCV):
         scorers = self._several_scorers()
         settings, candidates, scoring = self._candidates(X, y)
         scorer: Any = scorers or check_scoring(candidates[0], scoring)
-        judge = partial(oob_scores, scorers=scorers, y=y, sample_weight=sample_weight)
 
         def task(candidate: Any) -> Any:
             parameters = fit_parameters(candidate, sample_weight, groups) | params
+            weights = parameters.get(f"{final_step(candidate)[0]}sample_weight", sample_weight)
+            judge = partial(oob_scores, scorers=scorers, y=y, sample_weight=weights)
             return delayed(_fit_candidate)(candidate, X, y, parameters, judge, self.error_score)
 
         # Only the leader is kept, so each candidate is let go of as it is done.

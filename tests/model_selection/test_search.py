@@ -9,7 +9,7 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.metrics import mean_absolute_error, r2_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler, TargetEncoder
 from sklearn.random_projection import GaussianRandomProjection
 
@@ -207,3 +207,10 @@ def test_refit_is_as_in_grid_search():
     assert not hasattr(search, "best_estimator_")
     with pytest.raises(AttributeError, match="kept no model"):
         search.predict(X)
+
+
+def test_weights_under_a_steps_name_count_in_every_metric(rng):
+    (X, y), pipeline = linear_data(), make_pipeline(DecorrelatedForestRegressor(20))
+    search = OOBSearchCV(pipeline, {}, ["r2", "explained_variance"], refit="r2")
+    search.fit(X, y, decorrelatedforestregressor__sample_weight=rng.lognormal(size=200))
+    assert search.best_score_ == pytest.approx(search.best_estimator_[-1].oob_score_)
