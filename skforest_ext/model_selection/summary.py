@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skforest_ext.model_selection.metrics import Metric, find_metric
-from skforest_ext.results import Result, plain_text, plot_text
+from skforest_ext.results import Result, make_frame, plain_text, plot_text
 
 _MAX_NAMED_FOLDS, _NAMED_WORST = 12, 5
 
@@ -94,6 +94,22 @@ class CVSummary(Result):
 
     def __len__(self) -> int:
         return len(self._figures)
+
+    def fold_frame(self, backend: str | None = None) -> Any:
+        """The figures of each fold, or of each group.
+
+        Parameters
+        ----------
+        backend : "pandas", "polars" or None, default=None
+            None is pandas, if it is installed.
+
+        Returns
+        -------
+        frame : DataFrame
+            Its label, its `n_rows`, and a column for each metric.
+        """
+        figures = {name: figure.per_fold for name, figure in self._figures.items()}
+        return make_frame({self._unit: self.folds, "n_rows": self.fold_sizes} | figures, backend)
 
     def _title(self) -> str:
         weighting = "weighted" if self.weighted else "unweighted"

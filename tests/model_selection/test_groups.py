@@ -1,6 +1,7 @@
 """Errors by any labelling, which leaves the model under test alone."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
@@ -73,3 +74,12 @@ def test_a_plot_names_the_worst_of_many_groups_and_shows_both_lines():
     assert dashes.get_zorder() > band.get_zorder()
     assert dashes.get_linewidth() < band.get_linewidth() / 2
     pyplot.close(ax.figure)
+
+
+def test_a_series_with_gaps_or_in_another_order():
+    table, labels = OOFTable([0.0] * 3, [1, 2, 4], [0, 0, 1]), pd.Series(["b", None, "a"])
+    expected = {"group": ["(missing)", "a", "b"], "n_rows": [1, 1, 1], "mae": [2, 4, 1]}
+    for by in (labels, labels.sort_values().to_dict()):
+        assert table.summarize(by=by).fold_frame().to_dict("list") == expected
+    with pytest.raises(ValueError, match="in another order"):
+        table.summarize(by=labels.sort_values())

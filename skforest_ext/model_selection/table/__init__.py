@@ -18,6 +18,7 @@ from skforest_ext.model_selection.metrics import read_metrics
 from skforest_ext.model_selection.summary import CVSummary
 from skforest_ext.model_selection.table.averages import ScoredRows, summarize_rows
 from skforest_ext.model_selection.table.checks import (
+    check_parts,
     check_predicted_classes,
     check_scores,
     check_targets,
@@ -277,15 +278,15 @@ class OOFTable(Result):
     def _labels_by_prediction(self, labels: Any) -> np.ndarray:
         if isinstance(labels, Mapping):
             ids = Ids(np.fromiter(labels, object, len(labels)), len(labels))
-            return check_groups([*labels.values()], len(labels))[self._ids.rows_in(ids)]
+            return check_parts([*labels.values()], ids.values)[self._ids.rows_in(ids)]
         if self._origin is not None:
-            return check_groups(labels, len(self._origin.ids))[self._origin.rows]
+            return check_parts(labels, self._origin.ids)[self._origin.rows]
         if not np.array_equal(self.ids, np.arange(len(self))):
             raise ValueError(
                 "This table does not know the order of its source's rows, so give the labels by "
                 "id: by=dict(zip(ids, labels))."
             )
-        return check_groups(labels, len(self))
+        return check_parts(labels, self.ids)
 
     def summarize(self, metrics: Any = None, by: Any = "fold") -> CVSummary:
         """Both averages of each metric.

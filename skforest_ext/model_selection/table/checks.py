@@ -2,9 +2,17 @@
 
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
-from skforest_ext.checks import as_labels, is_missing, restore_integers, some
+from skforest_ext.checks import (
+    as_labels,
+    check_groups,
+    check_labels,
+    is_missing,
+    restore_integers,
+    some,
+)
 
 
 def check_targets(values: Any, name: str) -> np.ndarray:
@@ -82,3 +90,18 @@ def rows_that_differ(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
     elif differs.any():
         differs = found.astype(str) != truth.astype(str)
     return np.flatnonzero(differs.reshape(len(found), -1).any(axis=1))
+
+
+def check_parts(labels: Any, ids: np.ndarray) -> np.ndarray:
+    """A label for each of the `ids`, in their order. The rows that have none are a part too."""
+    if nw.dependencies.is_pandas_series(labels):
+        index, known = labels.index.tolist(), ids.tolist()
+        if index != known and set(index) == set(known):
+            raise ValueError(
+                "The index of by has the table's ids in another order. Pass by.to_dict() to match "
+                "the labels by id, or by.to_numpy() to match them by position."
+            )
+    labels = as_labels(labels)
+    if is_missing(labels).any():
+        labels = np.where(is_missing(labels), "(missing)", labels.astype(str))
+    return check_groups(check_labels(labels, len(ids), "by"), len(ids))
