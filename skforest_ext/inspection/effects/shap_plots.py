@@ -24,11 +24,15 @@ def _swarm(values: np.ndarray, reach: float) -> np.ndarray:
 def _name_extreme_levels(ax: Any, place: int, values: np.ndarray, labels: np.ndarray) -> None:
     names, groups = np.unique([*map(label_text, labels)], return_inverse=True)
     means = np.bincount(groups, values) / np.bincount(groups)
-    for level, side in {means.argmin(): "right", means.argmax(): "left"}.items():
-        text = plot_text(names[level], 18)
-        ax.text(
-            means[level], place - 0.34, f" {text} ", ha=side, va="bottom", size="x-small"
-        ).set_in_layout(False)
+    for level, end, side in (
+        (means.argmin(), values.min(), "right"),
+        (means.argmax(), values.max(), "left"),
+    ):
+        text = ax.text(
+            end, place, f"  {plot_text(names[level], 12)}  ", ha=side, va="center", size="x-small"
+        )
+        text.set_in_layout(False)
+    ax.margins(x=0.25)
 
 
 def draw_table(
