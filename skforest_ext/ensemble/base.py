@@ -1,6 +1,5 @@
 """What all four estimators share."""
 
-import importlib.util
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator, Sequence
 from numbers import Integral
@@ -287,12 +286,9 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
             Its inputs are the frame's columns by name, or `X`. Its outputs are `prediction`, or
             `label` and `probabilities`.
         """
-        model = self._fitted
-        if importlib.util.find_spec("onnx") is None:
-            raise ImportError('to_onnx() needs the onnx package: install it, or the "onnx" extra.')
         from skforest_ext.export.onnx import to_onnx_model
 
-        return to_onnx_model(model)
+        return to_onnx_model(self._fitted)
 
     @classmethod
     def from_sklearn(cls, model: Any) -> Self:

@@ -4,8 +4,6 @@ import itertools
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 
 from skforest_ext.data.schema import Schema
 from skforest_ext.data.targets import Outputs
@@ -13,6 +11,14 @@ from skforest_ext.model.model import Model
 from skforest_ext.model.trend import LinearModel
 from skforest_ext.trees.native.parameters import is_tree
 from skforest_ext.trees.packed.unpacked import UnpackedTree
+
+try:
+    import onnx
+    from onnx import helper, numpy_helper
+except ImportError as error:
+    raise ImportError(
+        'to_onnx() needs the onnx package: install it, or the "onnx" extra.'
+    ) from error
 
 _ML = "ai.onnx.ml"
 _AT_MOST, _MEMBER = 0, 6  # modes of a TreeEnsemble's nodes
@@ -209,7 +215,10 @@ def _write_outputs(graph: _Graph, outputs: Outputs, values: str) -> None:
     graph.output("probabilities", values, np.float64, [*shape, outputs.n_classes])
 
 
-def to_onnx_model(model: Model) -> onnx.ModelProto:
+def to_onnx_model(
+    model: Model, calibration: tuple[float, float, np.ndarray] | None = None
+) -> onnx.ModelProto:
+    """`calibration` is a smoothing, a power, and a factor for each class."""
     if not is_tree(model.members.template):
         raise _refusal("its members are not trees")
     forest = model.members.as_trees().fitted
@@ -227,6 +236,10 @@ def to_onnx_model(model: Model) -> onnx.ModelProto:
     values = _mean_of_trees(graph, model, X)
     if model.trends is not None:
         values = _with_trend(graph, model.mean_trend, X, values)
+    if calibration is not None:
+        smoothing, power, factors = calibration
+        scores = graph.add("Mul", graph.add("Log", graph.add("Add", values, smoothing)), power)
+        values = graph.add("Softmax", graph.add("Add", scores, np.log(factors)), axis=1)
     _write_outputs(graph, model.outputs, values)
     opsets = [helper.make_opsetid("", 21), helper.make_opsetid(_ML, 5)]
     return helper.make_model(

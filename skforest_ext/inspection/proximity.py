@@ -61,7 +61,7 @@ def proximity(model: Any, X: Any, Y: Any = None, n_neighbors: int | None = None)
     """
     if n_neighbors is not None:
         check_scalar(n_neighbors, "n_neighbors", Integral, min_val=1)
-    subject = Subject(model)
+    subject = Subject(model, may_be_calibrated=True)
     forest = subject.trees("proximity")
     leaves = _leaves_of(subject, forest, X)
     others = leaves if Y is None else _leaves_of(subject, forest, Y)

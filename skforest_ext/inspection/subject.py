@@ -3,16 +3,32 @@
 from functools import cached_property
 from typing import Any
 
+from sklearn.utils.validation import check_is_fitted
+
 from skforest_ext.ensemble.base import check_is_ours, fitted_model
 from skforest_ext.model.model import Model
+from skforest_ext.model_selection.calibration import OOBCalibratedClassifier
 from skforest_ext.model_selection.wrappers import transform_by, transformers_of, unwrap
 from skforest_ext.trees.native.parameters import is_tree
 from skforest_ext.trees.packed.forest import PackedForest
 
 
 class Subject:
-    def __init__(self, given: Any) -> None:
+    def __init__(self, given: Any, may_be_calibrated: bool = False) -> None:
         self.steps, self.estimator = unwrap(given)
+        self.calibrator = None
+        if isinstance(self.estimator, OOBCalibratedClassifier):
+            if not may_be_calibrated:
+                raise TypeError(
+                    "This looks at the members, whose mean is not the calibrated probability. For "
+                    "the forest before calibration, pass the OOBCalibratedClassifier's estimator_."
+                )
+            check_is_fitted(self.estimator)
+            self.calibrator, (steps, self.estimator) = (
+                self.estimator,
+                unwrap(self.estimator.estimator_),
+            )
+            self.steps += steps
         self.owner = type(self.estimator).__name__
         check_is_ours(self.estimator)
 

@@ -15,6 +15,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from skforest_ext.checks import as_labels, check_weights
+from skforest_ext.ensemble.base import fitted_model
 from skforest_ext.ensemble.forest import DecorrelatedForestClassifier
 from skforest_ext.model_selection.folds import final_step, fit_parameters
 from skforest_ext.model_selection.leaks import refuse_steps_that_learn_from_y
@@ -53,6 +54,11 @@ def _fit_map(shares: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.n
     return optimize.minimize(
         loss, start, jac=True, bounds=bounds, options={"gtol": 1e-5, "ftol": 1e-9}
     ).x
+
+
+def calibrated(model: "OOBCalibratedClassifier", shares: np.ndarray) -> np.ndarray:
+    scores = model.power_ * np.log(shares + model.smoothing_) + np.log(model.factors_)
+    return special.softmax(scores, axis=1)
 
 
 class OOBCalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
@@ -143,10 +149,6 @@ class OOBCalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator
         self.smoothing_, self.power_ = np.exp(logs[:2]).tolist()
         return self
 
-    def _calibrated(self, shares: np.ndarray) -> np.ndarray:
-        scores = self.power_ * np.log(shares + self.smoothing_) + np.log(self.factors_)
-        return special.softmax(scores, axis=1)
-
     def predict_proba(self, X: Any) -> np.ndarray:
         """The calibrated probabilities.
 
@@ -161,7 +163,7 @@ class OOBCalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator
             The columns follow `classes_`.
         """
         check_is_fitted(self)
-        return self._calibrated(self.estimator_.predict_proba(X))
+        return calibrated(self, self.estimator_.predict_proba(X))
 
     def predict(self, X: Any) -> np.ndarray:
         """The class with the highest calibrated probability.
@@ -179,9 +181,25 @@ class OOBCalibratedClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator
         places = self.predict_proba(X).argmax(axis=1)
         return self.classes_[places]
 
+    def to_onnx(self) -> Any:
+        """The forest's ONNX graph, with the calibration at its end.
+
+        Returns
+        -------
+        graph : onnx.ModelProto
+            As from the forest's `to_onnx`.
+        """
+        check_is_fitted(self)
+        steps, forest = unwrap(self.estimator_)
+        if steps:
+            raise ValueError("This model cannot be written as ONNX: it has a Pipeline's steps.")
+        from skforest_ext.export.onnx import to_onnx_model
+
+        return to_onnx_model(fitted_model(forest), (self.smoothing_, self.power_, self.factors_))
+
     @property
     def oob_decision_function_(self) -> np.ndarray:
-        return self._calibrated(unwrap(self.estimator_)[1].oob_decision_function_)
+        return calibrated(self, unwrap(self.estimator_)[1].oob_decision_function_)
 
     @property
     def classes_(self) -> np.ndarray:

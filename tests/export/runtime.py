@@ -29,7 +29,8 @@ def assert_onnx_predicts_alike(model, X):
     if not is_classifier(model):
         assert_allclose(values, model.predict(X), rtol=1e-9, atol=1e-9)
         return
-    by_output = values.reshape(len(X), model.n_outputs_, -1)
-    shares = [by_output[:, i, :n] for i, n in enumerate(np.atleast_1d(model.n_classes_))]
+    classes = model.classes_ if isinstance(model.classes_, list) else [model.classes_]
+    by_output = values.reshape(len(X), len(classes), -1)
+    shares = [by_output[:, i, :n] for i, n in enumerate(map(len, classes))]
     assert_allclose(np.hstack(shares), all_values(model, X), atol=1e-12)
     assert_array_equal(labels[0], model.predict(X))

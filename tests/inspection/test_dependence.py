@@ -10,6 +10,7 @@ from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -90,3 +91,16 @@ def test_plots_are_in_the_users_units():
     ax.figure.canvas.draw()
     assert "00:30" in [tick.get_text() for tick in ax.get_xticklabels()]
     pyplot.close("all")
+
+
+def test_a_pipeline_may_tell_apart_what_a_forest_would_not(rng):
+    X = pd.DataFrame({"code": rng.choice(["", " ", "1", "2"], 200)})
+    model = make_pipeline(OneHotEncoder(), sfx.DecorrelatedForestRegressor(3)).fit(
+        X, X["code"].str.len()
+    )
+    assert assert_is_the_mean_prediction(model, X, ["code"]).grid.tolist() == ["", " ", "1", "2"]
+    texts = ["red fox", "red hen", "grey hen"] * 20
+    model = make_pipeline(CountVectorizer(), sfx.DecorrelatedForestRegressor(3)).fit(
+        texts, [1, 1, 0] * 20
+    )
+    assert sfx.partial_dependence(model, texts, "red").grid.tolist() == [0, 1]

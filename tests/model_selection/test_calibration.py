@@ -8,8 +8,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
+import skforest_ext as sfx
 from skforest_ext import DecorrelatedForestClassifier, OOBCalibratedClassifier, OOBSearchCV
 from skforest_ext.model_selection.calibration import _fit_map
+from tests.export.runtime import assert_onnx_predicts_alike
 from tests.helpers import messy_frame
 
 
@@ -89,3 +91,16 @@ def test_it_is_a_scikit_learn_estimator():
     }
     results = check_estimator(OOBCalibratedClassifier(forest(10)), expected_failed_checks=known)
     assert sum(result["status"] == "passed" for result in results) > 40
+
+
+def test_it_can_be_exported_and_inspected():
+    X, y = messy_frame()
+    model = OOBCalibratedClassifier(forest(9, class_weight="balanced")).fit(
+        X, np.digitize(y, [1, 4])
+    )
+    assert_onnx_predicts_alike(model, X)
+    expected = model.predict_proba(X.assign(size="S")).mean(axis=0)
+    assert_allclose(sfx.partial_dependence(model, X, "size").average[0], expected)
+    assert (sfx.proximity(model, X) != sfx.proximity(model.estimator_, X)).nnz == 0
+    with pytest.raises(TypeError, match="before calibration"):
+        sfx.shap_values(model, X)

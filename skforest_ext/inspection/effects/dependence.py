@@ -8,19 +8,17 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils import check_scalar
 
 from skforest_ext.checks import some
-from skforest_ext.data.columns import LEVEL, NUMBER, is_frame
-from skforest_ext.data.records import are_records
-from skforest_ext.data.schema import Schema
-from skforest_ext.data.schema_learning import learn_schema
-from skforest_ext.data.tables import check_table, column_names, shuffled_tables, take_columns
+from skforest_ext.data.columns import is_frame
+from skforest_ext.data.tables import check_table, column_names, shuffled_tables
 from skforest_ext.inspection.effects.dependence_plots import draw_curves, draw_map
-from skforest_ext.inspection.effects.labels import describe_output, labels_of, place_of_output
+from skforest_ext.inspection.effects.grid import as_given, as_trees_see, choose_points
+from skforest_ext.inspection.effects.labels import describe_output, place_of_output
 from skforest_ext.inspection.subject import Subject
 from skforest_ext.model.model import Model
+from skforest_ext.model_selection.calibration import calibrated
 from skforest_ext.parallel import count_threads, stream_in_threads
 from skforest_ext.results import Result, plain_text
 from skforest_ext.trees.explain.dependence import MOST_POINTS, Axis, sums_on_grid
@@ -95,36 +93,6 @@ class PartialDependence(Result):
             draw_map(ax, axes, average[:, :, places[0]], self.feature_names, what[0], options)
         else:
             draw_curves(ax, axes[0], average[:, places], self.feature_names[0], what, options)
-
-
-def _choose_points(
-    table: Any, column: int, schema: Schema, feature: int, numbers: np.ndarray, resolution: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each point a row that has it, and its label. `numbers` are the schema's `feature`."""
-    kind = schema.kinds.get(feature, NUMBER)
-    values, rows, counts = np.unique(numbers, return_index=True, return_counts=True)
-    if kind == LEVEL:
-        kept = np.sort(np.argsort(-counts, kind="stable")[:resolution])
-        places = {code: place for place, code in enumerate(schema.orders.get(feature, []))}
-        rows = rows[sorted(kept, key=lambda i: places.get(values[i], len(places)))]
-    else:
-        rows, counts = rows[values == values], counts[values == values]
-        if len(rows) > resolution:
-            middles = (np.arange(resolution) + 0.5) / resolution * counts.sum()
-            rows = rows[np.unique(np.searchsorted(counts.cumsum(), middles))]
-    if not len(rows):
-        raise ValueError(
-            f"Column {schema.label(feature)} has no values in X, or had none in training."
-        )
-    labels = labels_of(table, column, kind, numbers[rows], rows)
-    if kind == LEVEL:
-        labels[np.isnan(numbers[rows])] = None
-    return rows, labels
-
-
-def _column_of(matrix: Any, column: int) -> np.ndarray:
-    own = matrix[:, [column]]
-    return (own.toarray() if sparse.issparse(own) else own)[:, 0].astype(np.float64)
 
 
 def _by_trees(
@@ -205,13 +173,11 @@ def partial_dependence(
         With `grid` and `average`.
     """
     check_scalar(grid_resolution, "grid_resolution", Integral, min_val=2, max_val=_MOST_RESOLUTION)
-    subject = Subject(model)
+    subject = Subject(model, may_be_calibrated=True)
     fitted, n_jobs, owner = subject.model, subject.estimator.n_jobs, subject.owner
     features = [features] if isinstance(features, str | Integral) else list(features)
     columns = None
-    if subject.steps and not are_records(
-        X
-    ):  # X's own columns come first, since they are in the user's units
+    if subject.steps and (is_frame(X) or np.ndim(X) == 2):  # first, being in the user's units
         table = check_table(X, owner, numeric=False)
         names = column_names(table) or [f"x{column}" for column in range(table.shape[1])]
         columns = _find_columns(features, names)
@@ -225,32 +191,22 @@ def partial_dependence(
             f"The names are {some(np.array(names, object))}."
         )
 
-    has_trees = is_tree(fitted.members.template) and not is_raw
-    rows, points = fitted.read(table, owner) if has_trees else None, []
+    is_direct = is_tree(fitted.members.template) and not is_raw
+    rows, points = fitted.read(table, owner) if is_direct else None, []
     for column in columns:
-        if rows is not None:
-            schema, feature, numbers = fitted.schema, column, rows.table
-        else:
-            own, feature = take_columns(table, np.array([column])), 0
-            listed = (
-                [0]
-                if getattr(own, "dtype", None) == np.dtype(object) and isinstance(own[0, 0], str)
-                else "from_dtype"
-            )
-            schema, numbers = learn_schema(own, listed, np.empty(0, int), owner)
-        points.append(
-            _choose_points(
-                table, column, schema, feature, _column_of(numbers, feature), grid_resolution
-            )
+        feature = (
+            as_given(table, column) if rows is None else as_trees_see(fitted, rows.table, column)
         )
+        points.append(choose_points(table, column, names[column], feature, grid_resolution))
     donors, grids = zip(*points, strict=True)
 
     def predict(changed: Any) -> np.ndarray:
-        return fitted.predict(
+        values = fitted.predict(
             fitted.read(subject.transform(changed) if is_raw else changed, owner), n_jobs
         )
+        return values if subject.calibrator is None else calibrated(subject.calibrator, values)
 
-    if rows is None:
+    if rows is None or subject.calibrator is not None:
         average = _by_predicting(
             predict, table if is_frame(table) else table.copy(), columns, donors
         )

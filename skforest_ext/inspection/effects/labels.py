@@ -18,7 +18,7 @@ def labels_of(table: Any, column: int, kind: str, numbers: np.ndarray, rows: Any
             if is_frame(table)
             else table[rows, column].tolist()
         )
-        return np.array([None if is_missing_value(v) or is_blank(v) else v for v in own], object)
+        return np.array([None if is_missing_value(v) else v for v in own], object)
     if kind == NUMBER:
         return numbers
     with np.errstate(invalid="ignore"):
@@ -29,6 +29,8 @@ def labels_of(table: Any, column: int, kind: str, numbers: np.ndarray, rows: Any
 def label_text(label: Any) -> str:
     if is_missing_value(label):
         return "missing"
+    if is_blank(label):
+        return "blank"
     if isinstance(label, np.datetime64):
         return str(np.datetime_as_string(label, "auto")).replace("T", " ")
     if isinstance(label, np.timedelta64):
