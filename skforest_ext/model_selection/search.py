@@ -25,6 +25,8 @@ from skforest_ext.model_selection.oob_scores import oob_scores
 from skforest_ext.model_selection.wrappers import transform_by, unwrap
 from skforest_ext.scoring import is_metric
 
+_OF_THE_WINNER = "best_score_", "best_index_", "best_params_", "best_estimator_", "refit_time_"
+
 
 def _check_has_oob_rows(forest: Any, n_rows: int, params: dict[str, Any]) -> None:
     if not hasattr(type(forest), "oob_counts_"):
@@ -271,23 +273,13 @@ class OOBSearchCV(BaseSearchCV):
             best |= {"best_index_": index, "best_params_": settings[index]}
         if self.refit:
             best |= {"best_estimator_": winner, "refit_time_": 0.0}
-        for name in (
-            "best_score_",
-            "best_index_",
-            "best_params_",
-            "best_estimator_",
-            "refit_time_",
-        ):
+        for name in _OF_THE_WINNER:
             if name in best:
                 setattr(self, name, best[name])
-            elif hasattr(self, name):
+            elif hasattr(self, name):  # from an earlier fit
                 delattr(self, name)
-        self.cv_results_, self.scorer_, self.n_splits_, self.multimetric_ = (
-            results,
-            scorer,
-            1,
-            bool(scorers),
-        )
+        self.cv_results_, self.scorer_ = results, scorer
+        self.n_splits_, self.multimetric_ = 1, bool(scorers)
         return self
 
     def _keep_leader(self, arriving: Any) -> tuple[list[dict[str, Any]], tuple[int, Any]]:

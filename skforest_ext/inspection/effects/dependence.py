@@ -26,6 +26,7 @@ from skforest_ext.trees.native.parameters import is_tree
 from skforest_ext.trees.packed.walk import keyed_rows
 
 _VALUES_PER_BLOCK, _MOST_RESOLUTION = 2**22, 1000
+_SECONDS_PER_ROW_AND_TREE = 200e-9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,24 +96,24 @@ class PartialDependence(Result):
             draw_curves(ax, axes[0], average[:, places], self.feature_names[0], what, options)
 
 
+def _pieces(X: Any, column: int, donors: np.ndarray, is_float64: bool) -> list[tuple[int, Axis]]:
+    """An axis in pieces that the kernel takes, each with its first point."""
+    parts = {top: donors[top : top + MOST_POINTS] for top in range(0, len(donors), MOST_POINTS)}
+    return [(top, Axis(column, len(own), keyed_rows(X[own], is_float64))) for top, own in parts.items()]
+
+
 def _by_trees(
     model: Model, X: Any, columns: list[int], donors: list[np.ndarray], n_jobs: int | None
 ) -> np.ndarray:
     forest, (n_rows, n_features) = model.members.as_trees().fitted, X.shape
     is_float64, size = forest.layout.is_float64, max(_VALUES_PER_BLOCK // n_features, 1)
-    axes = [
-        {
-            top: Axis(column, len(own), keyed_rows(X[own], is_float64))
-            for top in range(0, len(rows), MOST_POINTS)
-            for own in [rows[top : top + MOST_POINTS]]
-        }.items()
-        for column, rows in zip([*columns, -1], [*donors, np.zeros(1, int)][:2], strict=False)
-    ]
-    sums = np.zeros((len(donors[0]), len(donors[1]) if donors[1:] else 1, model.outputs.width))
+    both = [*zip(columns, donors, strict=True), (-1, np.zeros(1, int))][:2]
+    axes = [_pieces(X, column, rows, is_float64) for column, rows in both]
+    sums = np.zeros((*(len(rows) for _, rows in both), model.outputs.width))
     for top in range(0, n_rows, size):
         block = X[top : top + size]
         rows = keyed_rows(block, is_float64)
-        n_threads = count_threads(n_jobs, 200e-9 * block.shape[0] * len(forest), len(forest))
+        n_threads = count_threads(n_jobs, _SECONDS_PER_ROW_AND_TREE * block.shape[0] * len(forest), len(forest))
         for (i, first), (j, second) in itertools.product(*axes):
             of_tree = partial(
                 sums_on_grid, forest, X=rows, first=first, second=second, hard=model.hard

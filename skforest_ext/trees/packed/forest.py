@@ -224,10 +224,8 @@ class PackedForest(Sequence[PackedTree]):
             X, size = cast_matrix(X, self.layout.is_float64), max(_PAIRS_PER_CALL // len(self), 64)
 
         def walk(span: tuple[int, int]) -> None:
-            rows, n_trees = (
-                slice(*span),
-                min(_PAIRS_PER_CALL // (span[1] - span[0]), self._trees_per_call),
-            )
+            rows = slice(*span)
+            n_trees = min(_PAIRS_PER_CALL // (span[1] - span[0]), self._trees_per_call)
             keys = None if is_sparse else make_keys(X[rows], self.layout.is_float64)
             for first in range(0, len(self), n_trees):
                 trees = slice(first, min(first + n_trees, len(self)))
