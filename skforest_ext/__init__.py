@@ -20,7 +20,7 @@ from skforest_ext.model_selection.table import Coverage, OOFTable
 from skforest_ext.model_selection.table.paired import compare_oof
 from skforest_ext.model_selection.table.procedures import OOFComparison, ProcedureSummary
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CVSummary",

@@ -99,7 +99,9 @@ class PartialDependence(Result):
 def _pieces(X: Any, column: int, donors: np.ndarray, is_float64: bool) -> list[tuple[int, Axis]]:
     """An axis in pieces that the kernel takes, each with its first point."""
     parts = {top: donors[top : top + MOST_POINTS] for top in range(0, len(donors), MOST_POINTS)}
-    return [(top, Axis(column, len(own), keyed_rows(X[own], is_float64))) for top, own in parts.items()]
+    return [
+        (top, Axis(column, len(own), keyed_rows(X[own], is_float64))) for top, own in parts.items()
+    ]
 
 
 def _by_trees(
@@ -113,7 +115,9 @@ def _by_trees(
     for top in range(0, n_rows, size):
         block = X[top : top + size]
         rows = keyed_rows(block, is_float64)
-        n_threads = count_threads(n_jobs, _SECONDS_PER_ROW_AND_TREE * block.shape[0] * len(forest), len(forest))
+        n_threads = count_threads(
+            n_jobs, _SECONDS_PER_ROW_AND_TREE * block.shape[0] * len(forest), len(forest)
+        )
         for (i, first), (j, second) in itertools.product(*axes):
             of_tree = partial(
                 sums_on_grid, forest, X=rows, first=first, second=second, hard=model.hard
