@@ -42,7 +42,7 @@ def _mix(a, b, out):
 @kernel
 def _shift(numbers, out):
     x = as_lanes(pointer(numbers))[0]
-    as_lanes(pointer(out))[0] = (x >> lane_numbers()) & 0xFF | 0x100
+    as_lanes(pointer(out))[0] = (x >> lane_numbers()) & 0xFF | 0x100 << lane_numbers()
     return lowest_bit(lane_bits(x != 0)), lane_bits(x > 1), lane_bits(x == 0)
 
 
@@ -94,7 +94,7 @@ def test_float_lanes(a, b):
 def test_integer_lanes():
     x, out = lanes([0, 0, 1, 2**31 - 1, -5, 300, 0, 7], np.int32), aligned_empty(8, np.int32)
     assert _shift(x, out) == (2, 0b10101000, 0b01000011)
-    assert_array_equal(out, x.view(np.uint32) >> np.arange(8) & 0xFF | 0x100)
+    assert_array_equal(out, x.view(np.uint32) >> np.arange(8) & 0xFF | 0x100 << np.arange(8))
 
 
 @pytest.mark.parametrize("n_lanes", [1, 5, 8])

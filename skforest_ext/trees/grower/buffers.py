@@ -61,7 +61,7 @@ class LevelOrder(NamedTuple):
 
     direction: np.ndarray
     row_scores: np.ndarray
-    sums: np.ndarray  # four for each level; all 0 between uses
+    sums: np.ndarray  # six for each level; all 0 between uses
     present: np.ndarray
     scores: np.ndarray
     places: np.ndarray
@@ -133,7 +133,7 @@ def allocate_buffers(
         LevelOrder(
             floats(n_channels),
             floats(capacity),
-            floats(4 * n_levels),
+            floats(6 * n_levels),
             words(n_levels),
             floats(n_levels),
             ints(n_levels),

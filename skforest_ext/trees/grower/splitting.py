@@ -9,10 +9,12 @@ from skforest_ext.jit.compiler import inline
 from skforest_ext.jit.lanes import (
     LANES,
     as_lanes,
+    count_bits,
     filled_like,
     gather,
     lane_bits,
     lane_numbers,
+    lane_of,
     lowest_bit,
     maximum,
     minimum,
@@ -23,7 +25,7 @@ from skforest_ext.jit.stream import random_below, random_word
 from skforest_ext.trees.criteria.base import NO_GAIN, Node
 from skforest_ext.trees.grower.buffers import Buffers
 from skforest_ext.trees.grower.histogram import Cut
-from skforest_ext.trees.grower.subsets import order_levels
+from skforest_ext.trees.grower.subsets import mark_levels, place_levels, score_levels
 from skforest_ext.trees.ranks.table import RankTable
 
 NONE_MISSING, SENT_LEFT, SENT_RIGHT = range(3)
@@ -122,23 +124,38 @@ def places_at(work: Buffers, ranks_at: int) -> Pointer:
 
 @inline
 def _order_categorical_lanes(
-    work: Buffers, node: Node, features: Features, ranks_at: int, lanes: int, spread: float
-) -> tuple[int, float]:
-    """Returns the lanes whose levels differ by no more than chance, and `spread` for next time."""
-    idle_lanes = 0
+    work: Buffers,
+    node: Node,
+    features: Features,
+    ranks_at: int,
+    lanes: int,
+    spread: float,
+    drops_idle: bool,
+) -> tuple[int, int, float]:
+    """Returns the lanes that it ordered, the idle ones, and `spread` for next time.
+
+    A lane is idle if its levels differ by no more than chance.
+    """
+    unordered = ordered = idle = 0
+    for lane in range(LANES):
+        unordered |= features.is_unordered[work.batch.features[lane] * (lanes >> lane & 1)] << lane
+    lanes &= unordered
+    if not lanes:
+        return ordered, idle, spread
+    all_marks = mark_levels(work.batch, node.rows, skip(work.batch.ranks, ranks_at))
     while lanes:
-        lane = lowest_bit(lanes)
-        lanes &= lanes - 1
-        if features.is_unordered[work.batch.features[lane]]:
-            ranks, by_place = (
-                skip(work.batch.ranks, ranks_at + lane),
-                places_at(work, ranks_at + lane),
-            )
-            n_levels, credit, spread = order_levels(work, node, ranks, by_place, spread)
+        lane, lanes = lowest_bit(lanes), lanes & lanes - 1
+        lowest, marks = int64(work.batch.lowest[lane]), int64(lane_of(all_marks, lane))
+        if count_bits(marks) == 2 and lowest:  # they have one cut, in either order
+            continue
+        ranks = skip(work.batch.ranks, ranks_at + lane)
+        n_levels, credit, spread = score_levels(work, node, ranks, lowest, marks, spread)
+        idle |= (credit < _LEAST_CREDIT) << lane
+        if credit >= _LEAST_CREDIT or not drops_idle:
+            place_levels(work, node.rows, ranks, n_levels, places_at(work, ranks_at + lane))
             work.batch.lowest[lane], work.batch.highest[lane] = 1, n_levels
-            work.batch.credits[lane] = max(credit, _LEAST_CREDIT)
-            idle_lanes |= (credit < _LEAST_CREDIT) << lane
-    return idle_lanes, spread
+            work.batch.credits[lane], ordered = max(credit, _LEAST_CREDIT), ordered | 1 << lane
+    return ordered, idle, spread
 
 
 @inline
@@ -199,16 +216,17 @@ def find_split(
         lanes = _varied_lanes(work, node, n_lanes)
         if lanes == 0:
             continue
-        idle, is_drawn = (
-            0,
-            node.extras.draws_cuts(
-                work.batch, node.rows, features.is_unordered, ranks, lanes, seed
-            ),
+        is_drawn = node.extras.draws_cuts(
+            work.batch, node.rows, features.is_unordered, ranks, lanes, seed
         )
-        orders_levels = work.has_levels and node.rows.size > 2 and not is_drawn
-        if orders_levels:
-            idle, spread = _order_categorical_lanes(work, node, features, spare_at, lanes, spread)
-        varied = lanes & ~idle
+        ordered = idle = 0
+        if work.has_levels and node.rows.size > 2 and not is_drawn:
+            ordered, idle, spread = _order_categorical_lanes(
+                work, node, features, spare_at, lanes, spread, any_varied and best.merit > 0
+            )
+        varied, lanes = lanes & ~idle, lanes & (ordered | ~idle)
+        if lanes == 0:
+            continue
         any_varied |= varied != 0
         if past_quota and varied and not is_retry:
             lanes = varied & -varied
@@ -221,7 +239,6 @@ def find_split(
         else:
             cut = cutter.best_cut(work, node, ranks, n_lanes, lanes, best.merit)
         if cut.lane >= 0:
-            was_ordered = orders_levels and features.is_unordered[work.batch.features[cut.lane]] > 0
             threshold, drew_right = node.extras.drawn_cut(cut.lane)
             missing = SENT_RIGHT if is_retry else ((with_missing >> cut.lane) & 1) << drew_right
             best = Split(
@@ -232,7 +249,7 @@ def find_split(
                 cut.rank,
                 missing,
                 threshold,
-                int64(work.batch.highest[cut.lane]) * was_ordered,
+                int64(work.batch.highest[cut.lane]) * (ordered >> cut.lane & 1),
             )
             spare_at = node.rows.stride * LANES - spare_at
             if cut.merit == np.inf:

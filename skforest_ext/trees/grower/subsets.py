@@ -20,10 +20,19 @@ import numpy as np
 from numba import int64
 
 from skforest_ext.jit.compiler import inline
-from skforest_ext.jit.lanes import LANES, maximum, minimum, where
+from skforest_ext.jit.lanes import (
+    LANES,
+    Lanes,
+    as_lanes,
+    filled_like,
+    lowest_bit,
+    maximum,
+    minimum,
+    where,
+)
 from skforest_ext.jit.pointers import Pointer, skip
 from skforest_ext.trees.criteria.base import Node, Rows
-from skforest_ext.trees.grower.buffers import Buffers, LevelOrder
+from skforest_ext.trees.grower.buffers import Batch, Buffers, LevelOrder
 from skforest_ext.trees.grower.sorting import LOW_HALF, sort_words
 from skforest_ext.trees.ranks.table import RankTable, rank_at
 
@@ -51,27 +60,60 @@ def _score_rows(work: Buffers, node: Node) -> float:
 
 
 @inline
-def _sum_levels(levels: LevelOrder, rows: Rows, ranks: Pointer) -> int:
-    """List the levels with their sums of weights, squared weights and scores, and count them."""
-    n_levels = 0
+def mark_levels(batch: Batch, rows: Rows, ranks: Pointer) -> Lanes:
+    """By lane, a bit for each rank that is present, from the lowest; 0 if they do not fit."""
+    lowest = as_lanes(batch.lowest)[0]
+    marks = filled_like(lowest, 0)
     for i in range(rows.size):
-        level, weight, score = ranks[i * LANES], rows.weights[i], levels.row_scores[i]
-        sums = skip(levels.sums, 4 * level)
-        levels.present[n_levels] = level
-        n_levels += sums[0] == 0
-        sums[0], sums[1], sums[2] = sums[0] + weight, sums[1] + weight * weight, sums[2] + score
+        marks |= 1 << (as_lanes(ranks)[i] - lowest & 31)
+    return where(as_lanes(batch.highest)[0] - lowest < 31, marks, 0)
+
+
+@inline
+def _list_present(levels: LevelOrder, rows: Rows, ranks: Pointer, lowest: int, marks: int) -> int:
+    """Returns their number. Reading the rows is slow, as each store waits for the last."""
+    n_levels, n_read = 0, 0 if marks else rows.size
+    while marks:
+        levels.present[n_levels] = lowest + lowest_bit(marks)
+        n_levels, marks = n_levels + 1, marks & marks - 1
+    for i in range(n_read):
+        level = levels.present[n_levels] = ranks[i * LANES]
+        n_levels += levels.sides[level] == 0
+        levels.sides[level] = 1
+    for i in range(n_levels if n_read else 0):
+        levels.sides[levels.present[i]] = 0
     return n_levels
 
 
 @inline
-def _turn_direction(work: Buffers, node: Node, ranks: Pointer) -> None:
+def _sum_levels(levels: LevelOrder, rows: Rows, ranks: Pointer) -> None:
+    """Odd and even rows are summed apart, so that a row need not wait for the one before."""
+    for i in range(rows.size):
+        weight, score = rows.weights[i], levels.row_scores[i]
+        sums = skip(levels.sums, 6 * ranks[i * LANES] + 3 * (i & 1))
+        sums[0], sums[1], sums[2] = sums[0] + weight, sums[1] + weight * weight, sums[2] + score
+
+
+@inline
+def _take_sums(levels: LevelOrder, level: int) -> tuple[float, float, float]:
+    """Its weights, squared weights and scores. They are cleared."""
+    sums = skip(levels.sums, 6 * level)
+    taken = sums[0] + sums[3], sums[1] + sums[4], sums[2] + sums[5]
+    sums[0] = sums[1] = sums[2] = sums[3] = sums[4] = sums[5] = 0.0
+    return taken
+
+
+@inline
+def _turn_direction(work: Buffers, node: Node, ranks: Pointer, n_levels: int) -> None:
     """Point the direction where the rows of high-scoring levels lie."""
-    direction, rows = work.levels.direction, node.rows
+    levels, direction, rows = work.levels, work.levels.direction, node.rows
+    for i in range(n_levels):
+        weight, _, score = _take_sums(levels, levels.present[i])
+        levels.scores[levels.present[i]] = score / (weight * rows.weight)
     for channel in range(node.n_channels):
         direction[channel] = 0.0
     for i in range(rows.size):
-        sums = skip(work.levels.sums, 4 * ranks[i * LANES])
-        score = sums[2] / (sums[0] * rows.weight)
+        score = levels.scores[ranks[i * LANES]]
         for entry in range(node.n_entries):
             at = entry * rows.stride + i
             direction[work.entries.channels[at]] += work.entries.amounts[at] * score
@@ -83,11 +125,10 @@ def _credit(levels: LevelOrder, node: Node, n_levels: int, spread: float) -> flo
     """Score the levels and clear their sums. Returns the share of their gain that counts."""
     rows, n_single, between, chance, squared_weights = node.rows, 0, 0.0, 0.0, 0.0
     for i in range(n_levels):
-        sums = skip(levels.sums, 4 * levels.present[i])
-        levels.scores[i] = sums[2] / sums[0]
-        between, chance = between + levels.scores[i] * sums[2], chance + sums[1] / sums[0]
-        n_single, squared_weights = n_single + (sums[1] == sums[0] ** 2), squared_weights + sums[1]
-        sums[0] = sums[1] = sums[2] = 0.0
+        weight, squares, score = _take_sums(levels, levels.present[i])
+        levels.scores[i] = score / weight
+        between, chance = between + levels.scores[i] * score, chance + squares / weight
+        n_single, squared_weights = n_single + (squares == weight**2), squared_weights + squares
     own, freedom = squared_weights / rows.weight, n_levels - 1
     owed = (chance - own) * (freedom - 1) / ((rows.weight - own) * freedom)  # two leave no choice
     n_others = node.criterion.count_directions(node) - 1
@@ -99,8 +140,13 @@ def _credit(levels: LevelOrder, node: Node, n_levels: int, spread: float) -> flo
 
 
 @inline
-def _place_levels(work: Buffers, n_levels: int, by_place: Pointer) -> None:
-    """Number the scored levels from 1, by score. A few are counted off, without a branch."""
+def place_levels(
+    work: Buffers, rows: Rows, ranks: Pointer, n_levels: int, by_place: Pointer
+) -> None:
+    """Replace the scored levels in `ranks` by their places from 1.
+
+    A few are counted off, without a branch.
+    """
     levels, lowest, highest = work.levels, np.inf, -np.inf
     for i in range(n_levels):
         lowest, highest = minimum(lowest, levels.scores[i]), maximum(highest, levels.scores[i])
@@ -116,13 +162,15 @@ def _place_levels(work: Buffers, n_levels: int, by_place: Pointer) -> None:
             place += words[other] < words[i]
         level = words[i] & LOW_HALF
         levels.places[level], by_place[2 * LANES * place] = place + 1, level
+    for i in range(rows.size):
+        ranks[i * LANES] = levels.places[ranks[i * LANES]]
 
 
 @inline
-def order_levels(
-    work: Buffers, node: Node, ranks: Pointer, by_place: Pointer, spread: float
+def score_levels(
+    work: Buffers, node: Node, ranks: Pointer, lowest: int, marks: int, spread: float
 ) -> tuple[int, float, float]:
-    """Replace the levels in one lane's `ranks` by their places from 1.
+    """Score the levels in one lane's `ranks`, given its `lowest` and its `marks`.
 
     Returns their number, the share of the gain of a split by them that counts, and the `spread`
     of the rows' scores if they serve the node's next feature too. It is negative if they do not.
@@ -131,23 +179,17 @@ def order_levels(
     if spread < 0:
         levels.direction[0] = 0.0
         node.criterion.start_direction(node, levels.direction)
-    n_levels, n_steps = 0, 1 if has_one_direction else _POWER_STEPS
+    n_levels = _list_present(levels, node.rows, ranks, lowest, marks)
+    n_steps = 1 if has_one_direction or n_levels == 2 else _POWER_STEPS
     while n_steps:
         if spread < 0:
             spread = _score_rows(work, node)
-        n_levels = _sum_levels(levels, node.rows, ranks)
-        n_steps = n_steps - 1 if n_levels > 2 else 0
+        _sum_levels(levels, node.rows, ranks)
+        n_steps -= 1
         if n_steps:
-            _turn_direction(work, node, ranks)
+            _turn_direction(work, node, ranks, n_levels)
             spread = -1.0
-            for i in range(n_levels):
-                sums = skip(levels.sums, 4 * levels.present[i])
-                sums[0] = sums[1] = sums[2] = 0.0
-    credit = _credit(levels, node, n_levels, spread)
-    _place_levels(work, n_levels, by_place)
-    for i in range(node.rows.size):
-        ranks[i * LANES] = levels.places[ranks[i * LANES]]
-    return n_levels, credit, spread if has_one_direction else -1.0
+    return n_levels, _credit(levels, node, n_levels, spread), spread if has_one_direction else -1.0
 
 
 class LevelCodes(NamedTuple):

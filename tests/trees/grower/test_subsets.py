@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import is_classifier
+from sklearn.tree import DecisionTreeRegressor
 
 from skforest_ext import DecorrelatedForestClassifier, DecorrelatedForestRegressor
 from tests.helpers import response
+from tests.trees.grower.oracle import gain_at, single_tree
 
 
 def five_columns(n, rng):
@@ -64,3 +66,20 @@ def test_levels_that_matter_keep_their_gain(rng):
         for way in ("from_dtype", None)
     )
     assert subsets < 0.5 * codes
+
+
+@pytest.mark.parametrize("n_levels", [3, 30, 31, 32, 33, 70])
+@pytest.mark.parametrize("has_missing", [False, True])
+def test_every_node_gets_the_best_cut_in_the_order_of_its_means(n_levels, has_missing, rng):
+    codes = np.arange(600) % n_levels - has_missing
+    y = rng.normal(size=n_levels)[codes] + rng.normal(size=600)
+    frame = pd.DataFrame({"level": pd.Categorical.from_codes(codes, range(n_levels))})
+    forest = single_tree("squared_error", shrinkage=0).fit(frame, y, groups=np.arange(600))
+    tree = forest._model.members.unpacked(0)
+    paths = tree.paths(forest.apply(frame)[:, 0]).tocsc()
+    assert np.count_nonzero(tree.left < 0) == n_levels
+    for node in np.flatnonzero(tree.left >= 0):
+        rows = paths[:, [node]].indices
+        means = pd.Series(y[rows]).groupby(codes[rows]).transform("mean").to_frame()
+        stump = DecisionTreeRegressor(max_depth=1).fit(means, y[rows]).tree_
+        assert tree.gains()[node] == pytest.approx(gain_at(stump, 0), abs=1e-9)
