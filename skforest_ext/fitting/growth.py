@@ -11,6 +11,7 @@ from skforest_ext.fitting.runner import Runner
 from skforest_ext.fitting.training_set import TrainingSet
 from skforest_ext.jit.stream import spawn_seeds
 from skforest_ext.model.members.base import Members
+from skforest_ext.model.model import Model
 from skforest_ext.model.oob import Tally
 
 Watch = Callable[[Iterator[Grown]], Iterator[Grown]]
@@ -50,3 +51,13 @@ class Growth:
             features = [everything if own is None else own for own in drawn]
         templates = tuple(learner.template if own is None else own for own in templates)
         return learner.collect([*fitted], features, [*templates], self._data.n_jobs)
+
+    def tally_leaves(self, model: Model) -> Tally:
+        """The out-of-bag predictions, from the leaves that the rows reached as the trees grew."""
+        tally, forest = Tally(self._data.targets, self._data.score_weights), model.members.fitted
+        for number, grown in enumerate(self.grown):
+            if grown.oob_rows is not None:
+                values = forest.values_at(number, grown.oob_leaves, model.hard, terse=True)
+                offsets = grown.oob_offsets
+                tally.add(grown.oob_rows, values if offsets is None else values + offsets)
+        return tally

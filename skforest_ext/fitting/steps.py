@@ -10,9 +10,10 @@ from skforest_ext.fitting.calibration import calibrate
 from skforest_ext.fitting.growth import Growth, Watch
 from skforest_ext.fitting.runner import Runner
 from skforest_ext.fitting.settings import Settings
-from skforest_ext.fitting.shrinking import settle_shrinkage, shrink, tally_leaves
 from skforest_ext.fitting.training_set import TrainingSet, read_training_set
-from skforest_ext.fitting.tuning import rounds, tune_max_features
+from skforest_ext.fitting.tuning.pilots import tune_max_features
+from skforest_ext.fitting.tuning.rounds import rounds
+from skforest_ext.fitting.tuning.shrinkage import settle_shrinkage, shrink
 from skforest_ext.fitting.warm_start import plan_start
 from skforest_ext.model.model import Bags, Model
 from skforest_ext.model.oob import OutOfBag
@@ -72,7 +73,7 @@ def _assemble(growth: Growth, settings: Settings, data: TrainingSet) -> Model:
 def _with_oob_figures(model: Model, growth: Growth, settings: Settings, data: TrainingSet) -> Model:
     if settings.oob_score is False:
         return model
-    tally = tally_leaves(model, growth, data) if growth.fitter.wants_leaves else growth.tally
+    tally = growth.tally_leaves(model) if growth.fitter.wants_leaves else growth.tally
     if tally is None or not tally.counts.any():
         return model
     score = tally.score(None if settings.oob_score is True else as_scorer(settings.oob_score))

@@ -1,6 +1,5 @@
-"""Choosing how far to shrink the grown trees, from their out-of-bag rows."""
+"""Judging grown trees on their out-of-bag rows, under several strengths of shrinkage at once."""
 
-import dataclasses
 from typing import Any, cast
 
 import numpy as np
@@ -12,41 +11,11 @@ from skforest_ext.fitting.settings import Settings
 from skforest_ext.fitting.training_set import TrainingSet
 from skforest_ext.jit.lanes import LANES, aligned_empty
 from skforest_ext.magnitudes import multiply_weights
-from skforest_ext.model.model import Model
-from skforest_ext.model.oob import Tally
 from skforest_ext.sampling.bootstrap import Bootstrap
 from skforest_ext.sampling.weights import balancing_factors
-from skforest_ext.trees.criteria.catalogue import criterion_named
-from skforest_ext.trees.packed.shrinkage import add_trial_errors, trace_lineage, with_shrinkage
+from skforest_ext.trees.packed.shrinkage import add_trial_errors, trace_lineage
 
-STRENGTHS = np.array([0.0, 1, 3, 10, 30, 100, 300, 1000])
-# A smaller gain is not worth the pure leaves of a clean problem.
-_LEAST_GAIN = 0.005
-# A shrunk leaf holds a share of every class, so past this many a model would grow too large.
-MAX_SHRUNK_CLASSES = 64
 _TRIAL_TREES, _TRIAL_VALUES, _LEAST_TRIAL_ROWS = 40, 40_000, 1000
-
-
-def why_not_shrinkable(tree: Any) -> str | None:
-    if tree.monotonic_cst is not None:
-        return "shrunk trees would break monotonic_cst"
-    if not criterion_named(tree.criterion).predicts_means:
-        return f"the leaves of criterion={tree.criterion!r} are not means"
-    return None
-
-
-def settle_shrinkage(settings: Settings, data: TrainingSet, earlier: list[Any]) -> Settings:
-    """Turn "oob" into 0 where there is nothing to choose. `earlier` are kept trees' templates."""
-    if settings.shrinkage == 0:
-        return settings
-    why = next(filter(None, map(why_not_shrinkable, [settings.template, *earlier])), None)
-    if why and settings.shrinkage != "oob":
-        raise ValueError(f'shrinkage={settings.shrinkage} cannot be used: {why}. Use 0 or "oob".')
-    is_possible = not (why or settings.hard) and data.bootstrap.sampler.leaves_units_out
-    is_possible &= data.targets.outputs.n_classes <= MAX_SHRUNK_CLASSES
-    return (
-        settings if is_possible or settings.shrinkage != "oob" else settings._replace(shrinkage=0)
-    )
 
 
 class Trial:
@@ -127,30 +96,3 @@ def weight_of_a_draw(bootstrap: Bootstrap) -> float:
     """Without replacement, trees get the user's weights, whose scale must not matter."""
     is_scaled = bootstrap.factors is not None and not bootstrap.sampler.replace
     return float(bootstrap.weights.mean()) if is_scaled else 1.0
-
-
-def shrink(model: Model, growth: Growth, settings: Settings, data: TrainingSet) -> Model:
-    strength = settings.shrinkage
-    if isinstance(strength, str):
-        errors = Trial(settings, data).errors(growth, STRENGTHS, len(model)).sum(axis=0)
-        strength = STRENGTHS[errors.argmin()] * (errors.min() < (1 - _LEAST_GAIN) * errors[0])
-    if not strength:
-        return model
-    strengths = np.full(len(model), strength * weight_of_a_draw(data.bootstrap))
-    forest = with_shrinkage(model.members.fitted, strengths, data.n_jobs)
-    members = dataclasses.replace(model.members, fitted=forest)
-    return dataclasses.replace(model, members=members, shrinkage=float(strength))
-
-
-def tally_leaves(model: Model, growth: Growth, data: TrainingSet) -> Tally:
-    """The out-of-bag predictions, from the leaves that the rows reached as the trees were grown."""
-    tally = Tally(data.targets, data.score_weights)
-    for number, grown in enumerate(growth.grown):
-        if grown.oob_rows is not None:
-            values = model.members.fitted.values_at(
-                number, grown.oob_leaves, model.hard, terse=True
-            )
-            tally.add(
-                grown.oob_rows, values if grown.oob_offsets is None else values + grown.oob_offsets
-            )
-    return tally

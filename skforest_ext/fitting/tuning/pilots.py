@@ -1,6 +1,4 @@
-"""The settings that tune themselves: `max_features="oob"` and `n_estimators="auto"`."""
-
-from collections.abc import Iterator
+"""`max_features="oob"`: small forests on small bags decide."""
 
 import numpy as np
 
@@ -8,15 +6,11 @@ from skforest_ext.fitting.bag_fitter import Variation
 from skforest_ext.fitting.growth import Growth
 from skforest_ext.fitting.runner import Runner
 from skforest_ext.fitting.settings import Settings
-from skforest_ext.fitting.shrinking import STRENGTHS, Trial
 from skforest_ext.fitting.training_set import TrainingSet
+from skforest_ext.fitting.tuning.shrinkage import STRENGTHS
+from skforest_ext.fitting.tuning.trial import Trial
 from skforest_ext.jit.lanes import LANES
-from skforest_ext.model.oob import Tally
 
-# n_estimators="auto" adds a round of members until the out-of-bag error that is owed to
-# their finite number is this share of it, or a negligible share of the target's variance.
-ROUND, MIN_AUTO, MAX_AUTO = 25, 50, 2000
-_SETTLED_SHARE, _NEGLIGIBLE_SHARE = 0.02, 1e-4
 # Pilots: their trees, enough draws for their bags, and the forest that they are judged for.
 _PILOT_TREES, _PILOT_DRAWS, _PLANNED_TREES = 12, 4000, 100
 _PILOT_SHARE = 0.4  # of the usual draws, at most
@@ -48,28 +42,3 @@ def tune_max_features(runner: Runner, settings: Settings, data: TrainingSet) -> 
     doubts = np.hypot.reduce(errors - errors[-1], axis=1, initial=0) * _DOUBT
     best = counts[::-1][np.argmin((errors.sum(axis=1) + doubts)[::-1])]
     return runner.varied(Variation(best))
-
-
-def _has_settled(tally: Tally) -> bool:
-    error, owed = tally.squared_errors()
-    scale, y = 1.0, tally.targets.numbers
-    if not tally.targets.outputs.classes:
-        deviations = y - np.average(y, axis=0, weights=tally.weights)
-        scale = np.average(deviations**2, axis=0, weights=tally.weights).sum()
-    return not owed > max(_SETTLED_SHARE * error, _NEGLIGIBLE_SHARE * scale)
-
-
-def rounds(wanted: int | str, n_grown: int, tally: Tally | None) -> Iterator[range]:
-    """The numbers of the members to grow next."""
-    if isinstance(wanted, int):
-        yield range(n_grown, wanted)
-        return
-    if tally is None:
-        raise ValueError(
-            'n_estimators="auto" needs out-of-bag rows: set bootstrap=True, and fit on more than '
-            "one row or group."
-        )
-    while n_grown < MAX_AUTO and (n_grown < MIN_AUTO or n_grown % ROUND or not _has_settled(tally)):
-        stop = max(n_grown // ROUND * ROUND + ROUND, MIN_AUTO)
-        yield range(n_grown, stop)
-        n_grown = stop

@@ -1,0 +1,1 @@
+"""The settings that tune themselves on the out-of-bag rows."""
