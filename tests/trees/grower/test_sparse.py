@@ -138,7 +138,7 @@ def test_a_random_cut_falls_evenly_between_the_values(rng):
 
 
 def test_sparse_input_is_never_made_dense(rng):
-    X = sparse.random_array((3000, 100_000), density=1e-4, format="csr", rng=0)
+    X = sparse.random_array((3000, 100_000), density=1e-4, format="csr", random_state=0)
     forest, y = DecorrelatedForestClassifier(2, max_depth=30), rng.integers(0, 3, 3000)
     forest.fit(X[:100], y[:100]).predict(X[:100])  # compiling takes memory too
     tracemalloc.start()
