@@ -26,6 +26,8 @@ from skforest_ext.trees.criteria.base import Rows
 from skforest_ext.trees.grower.buffers import Batch
 from skforest_ext.trees.ranks.ranking import Ranks, SparseRanks
 
+_FEW_ROWS, _FAR_APART = 32, 4
+
 
 class RandomCuts(NamedTuple):
     firsts: np.ndarray  # by feature: its rank 0 in `values`
@@ -48,15 +50,34 @@ def tabulate_values(X: Any, ranks: Ranks | SparseRanks) -> tuple[np.ndarray, np.
 
 
 @inline
+def _draw_threshold(values: Pointer, feature: int, low: int, high: int, seed: int) -> float:
+    share = random_share(~seed, feature)
+    threshold = values[low] * (1 - share) + values[high] * share
+    return threshold if values[low] <= threshold < values[high] else values[low]
+
+
+@inline
 def draw_cut(random: RandomCuts, feature: int, low: int, high: int, seed: int) -> tuple[float, int]:
     """A threshold between the values of the ranks `low` and `high`, and the last rank below."""
-    share, values = random_share(~seed, feature), skip(random.values, random.firsts[feature])
-    threshold = values[low] * (1 - share) + values[high] * share
-    threshold = threshold if values[low] <= threshold < values[high] else values[low]
-    size = high - low
+    values, size = skip(random.values, random.firsts[feature]), high - low
+    threshold = _draw_threshold(values, feature, low, high, seed)
     while size > 1:
         half = size >> 1
         low, size = low + where(values[low + half] <= threshold, half, 0), size - half
+    return threshold, low
+
+
+@inline
+def _draw_cut_of_rows(
+    random: RandomCuts, feature: int, low: int, high: int, seed: int, ranks: Pointer, n_rows: int
+) -> tuple[float, int]:
+    """Each step of a bisection waits for memory, so few rows far apart try their own ranks."""
+    if n_rows > _FEW_ROWS or high - low <= _FAR_APART * n_rows:
+        return draw_cut(random, feature, low, high, seed)
+    values = skip(random.values, random.firsts[feature])
+    threshold = _draw_threshold(values, feature, low, high, seed)
+    for at in range(0, n_rows * LANES, LANES):
+        low = max(low, where(values[ranks[at]] <= threshold, int64(ranks[at]), 0))
     return threshold, low
 
 
@@ -83,7 +104,9 @@ def draw_cuts(
             int64(lane_of(present, lane)),
             int64(batch.highest[lane]),
         )
-        random.thresholds[lane], random.cuts[lane] = draw_cut(random, feature, low, high, seed)
+        random.thresholds[lane], random.cuts[lane] = _draw_cut_of_rows(
+            random, feature, low, high, seed, skip(ranks, lane), rows.size
+        )
         random.missing_ranks[lane] = high if random_word(seed + 1, feature) & np.uint64(1) else 0
         if low == high:  # only whether it is missing differs
             random.thresholds[lane], random.missing_ranks[lane] = np.inf, high + 1
