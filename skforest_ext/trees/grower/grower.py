@@ -8,8 +8,8 @@ from skforest_ext.jit.compiler import kernel
 from skforest_ext.jit.pointers import pointer, read_only
 from skforest_ext.trees.grower.buffers import allocate_buffers
 from skforest_ext.trees.grower.cutters import allocate_cutter
-from skforest_ext.trees.grower.extras.prune import pruned
 from skforest_ext.trees.grower.extras.steps import NoExtras, allocate_extras
+from skforest_ext.trees.grower.extras.trim import trim
 from skforest_ext.trees.grower.grow import Bag, Sprout, allocate_sprout, grow_tree
 from skforest_ext.trees.grower.rules import growing_rules
 from skforest_ext.trees.grower.sparse.search import allocate_sparse_search
@@ -17,7 +17,6 @@ from skforest_ext.trees.grower.thresholds import place_thresholds
 from skforest_ext.trees.packed.forest import NO_VALUES, PackedTree, Shape, narrowest
 from skforest_ext.trees.packed.matrices import readable_values
 from skforest_ext.trees.packed.nodes import IS_SUBSET, Fields, choose_layout, encode_nodes
-from skforest_ext.trees.packed.unpacked import pack_tree, unpack_tree
 from skforest_ext.trees.ranks.sparse_table import SparseTable
 from skforest_ext.trees.ranks.table import RankTable
 
@@ -70,12 +69,6 @@ class Grower:
             )
 
     def grow(self, bag: Bag, shared: np.ndarray) -> PackedTree:
-        tree, ccp_alpha = self._grow_whole(bag, shared), self._template.ccp_alpha
-        if ccp_alpha or self._template.max_leaf_nodes:  # packing also puts the nodes depth first
-            return pack_tree(pruned(unpack_tree(tree, self._shape), ccp_alpha), self._shape, shared)
-        return tree
-
-    def _grow_whole(self, bag: Bag, shared: np.ndarray) -> PackedTree:
         steps = self._extras, self._cutter, self._sparse
         n_nodes, n_own, n_pooled = grow_tree(
             self._table, self._rules, bag, self._work, self._sprout, *steps
@@ -85,15 +78,20 @@ class Grower:
         if pool_needed > pool_room or n_own > own_room:
             rooms = max(pool_room, 2 * pool_needed), max(own_room, 2 * n_own)
             self._sprout = allocate_sprout(self._rules, len(self._sources), *rooms)
-            return self._grow_whole(bag, shared)
+            return self.grow(bag, shared)
 
-        tree, n_leaves = self._sprout, (n_nodes + 1) // 2
+        tree, order = self._sprout, None
+        if self._template.ccp_alpha or self._template.max_leaf_nodes:
+            tree, order, n_own, n_pooled = trim(tree, n_nodes, n_pooled, self._extras, shared)
+            n_nodes = len(order)
+        n_leaves = (n_nodes + 1) // 2
         numeric = self._slots[: _sort_out_nodes(tree, n_nodes, self._slots)]
         if self._template.splitter == "best":
             place_thresholds(self._X, self._sources, tree, numeric)
         inner = self._no_inner
         if getattr(self._extras, "keeps_values", False):
-            inner = self._extras.values[np.flatnonzero(tree.children[:n_nodes])]
+            splits = np.flatnonzero(tree.children[:n_nodes])
+            inner = self._extras.values[splits if order is None else order[splits]]
         fields = Fields(tree.children, tree.features, tree.flags, tree.thresholds, tree.items)
         layout = choose_layout(self._shape.n_features, n_nodes, self._shape.needs_float64)
         return PackedTree(

@@ -167,6 +167,13 @@ def _find_packed_order(
     return n_slots
 
 
+def packed_order(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """By slot, for the nodes that the root leads to: the node, and its left child's slot or 0."""
+    order, children = np.empty(len(left), np.int64), np.empty(len(left), np.int32)
+    size = _find_packed_order(left, right, np.empty(len(left) + 1, np.int64), order, children)
+    return order[:size], children[:size]
+
+
 def _check_structure(tree: UnpackedTree, shape: Shape) -> None:
     splits = np.flatnonzero(tree.left >= 0)
     children = np.r_[tree.left[splits], tree.right[splits]]
@@ -203,12 +210,8 @@ def _find_shared(
 def pack_tree(tree: UnpackedTree, shape: Shape, shared: np.ndarray = NO_VALUES) -> PackedTree:
     """Pack the nodes that the root leads to. `shared` is sorted."""
     _check_structure(tree, shape)
-    size = len(tree.left)
-    order, children = np.empty(size, np.int64), np.empty(size, np.int32)
-    left, right = (np.array(side, np.int64) for side in (tree.left, tree.right))
-    size = _find_packed_order(left, right, np.empty(size + 1, np.int64), order, children)
-    order, children = order[:size], children[:size]
-    leaves, splits = order[children == 0], order[children > 0]
+    order, children = packed_order(np.array(tree.left, np.int64), np.array(tree.right, np.int64))
+    size, leaves, splits = len(order), order[children == 0], order[children > 0]
 
     values, impurities = tree.values[leaves], tree.impurities[leaves]
     admit(values, "values of a tree's leaves", np.float64, (len(leaves), shape.width), FINITE)

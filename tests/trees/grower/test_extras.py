@@ -120,6 +120,22 @@ def test_pruning_is_scikit_learns_of_the_same_tree(criterion, ccp_alpha, rng):
         assert_allclose(ours.tree_.predict(X), theirs.tree_.predict(X), atol=1e-12)
 
 
+@pytest.mark.parametrize("Forest", [Regressor, Classifier])
+@pytest.mark.parametrize("settings", [{"ccp_alpha": 0.003}, {"max_leaf_nodes": 12}], ids=str)
+def test_a_trimmed_trees_leaves_hold_the_weighted_means_of_their_rows(Forest, settings, rng):
+    X = np.c_[rng.integers(0, 60, 900), rng.random(900)]
+    y = (X[:, 0] % 3 == 0) + (X[:, 0] % 2 == 0) * X[:, 1] + rng.normal(0, 0.3, 900) > 0.6
+    weights = rng.uniform(0.5, 2, 900)
+    model = Forest(1, bootstrap=False, max_features=2, categorical_features=[0], **settings)
+    model.set_params(shrinkage=0, random_state=0)
+    model = pickle.loads(pickle.dumps(model.fit(X, y, sample_weight=weights)))
+    leaves = np.unique(model.apply(X)[:, 0], return_inverse=True)[1]
+    means = np.bincount(leaves, weights * y) / np.bincount(leaves, weights)
+    assert 3 < len(means) < 40
+    predicted = model.predict(X) if Forest is Regressor else model.predict_proba(X)[:, 1]
+    assert_allclose(predicted, means[leaves], atol=1e-12)
+
+
 @pytest.mark.parametrize("criterion", TASKS)
 @pytest.mark.parametrize("settings", [{"ccp_alpha": 1e-12}, {"max_leaf_nodes": 2}])
 def test_listed_levels_split_by_subset_under_any_setting(criterion, settings, rng):

@@ -105,6 +105,7 @@ class Extras(NamedTuple):
     lane_signs: np.ndarray
     bounds: np.ndarray  # by slot: the lowest and the highest value
     values: np.ndarray  # by slot if they are kept: the value, and then the impurity
+    impurities: np.ndarray  # by slot, for pruning
     spare_value: np.ndarray
 
     @inline
@@ -145,9 +146,10 @@ class Extras(NamedTuple):
             return True
         width = criterion.n_outputs * criterion.n_classes
         value = skip(self.values, slot * (width + 1) * self.keeps_values)
-        value[width] = criterion.leaf_value(rows, value) / criterion.n_outputs
+        impurity = criterion.leaf_value(rows, value) / criterion.n_outputs
+        value[width] = self.impurities[slot] = impurity
         self.clip(slot, value, width)
-        return not self.ccp_alpha or value[width] * rows.weight > self.ccp_alpha * bag_weight
+        return not self.ccp_alpha or impurity * rows.weight > self.ccp_alpha * bag_weight
 
     @inline
     def clip(self, slot: int, value: Pointer, width: int) -> None:
@@ -222,5 +224,6 @@ def allocate_extras(
         lane_signs,
         np.tile([-np.inf, np.inf], n_nodes if is_monotonic else 1),
         np.empty((n_nodes if keeps_values else 1, width + 1)),
+        np.zeros(n_nodes),
         np.empty(width),
     )
