@@ -137,7 +137,8 @@ def null() -> None:
                 X, y = X + 0.3 * rng.normal(size=X.shape), shared[:, 0] + 0.3 * rng.normal(size=600)
                 y = y if task == "regression" else (y > 0.5) * 1
                 model = _ours(y).set_params(n_estimators=100).fit(X, y, groups=groups)
-                p_values.append(oob_importance(model, X, y, scoring=scoring).p_values)
+                found = oob_importance(model, X, y, scoring=scoring, random_state=0)
+                p_values.append(found.p_values)
             row[f"{task}, {scoring or 'default'}"] = f"{np.mean(np.less(p_values, 0.05)):.1%}"
         table.append(row)
     print_table("oob_importance with y independent of X: the share of p-values under 0.05", table)

@@ -223,6 +223,9 @@ def oob_importance(
     importances, errors, freedom = map(np.array, zip(*judged, strict=True))
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = np.where(importances.any(axis=1), importances.mean(axis=1) / errors, -np.inf)
+    # Rows predict each other, which doubles the variance under the null. The squared error makes
+    # up for that: it falls when shuffling a useless feature smooths the predictions.
+    ratios /= 1 if scoring is None else math.sqrt(2)
     default = "Brier score" if replay.model.outputs.classes else "squared error"
     metric = default if scoring is None else name_of(scoring)
     return OOBImportance(names, importances, errors, special.stdtr(freedom, -ratios), metric)

@@ -84,6 +84,16 @@ def test_under_the_null_few_p_values_are_small(case, Forest, rng):
     assert np.mean(np.less(p_values, 0.05)) <= 0.1
 
 
+def test_p_values_by_auc_allow_for_rows_that_predict_each_other(rng):
+    groups, p_values = np.arange(200) // 5, []
+    for seed in range(30):
+        X = rng.normal(size=(40, 4))[groups] + 0.3 * rng.normal(size=(200, 4))
+        y = rng.permutation(40)[groups] % 2
+        model = DecorrelatedForestClassifier(50, random_state=seed).fit(X, y, groups=groups)
+        p_values.append(oob_importance(model, X, y, scoring="roc_auc", random_state=0).p_values)
+    assert np.mean(np.less(p_values, 0.05)) <= 0.06
+
+
 @pytest.mark.parametrize("scoring", [None, "roc_auc"])
 def test_a_table_of_counts_has_the_importances_of_its_rows(scoring, rng):
     X, y = rare_risk(4000, rng)
