@@ -10,6 +10,7 @@ from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.linear_model import Ridge
+from sklearn.tree import DecisionTreeRegressor
 
 import skforest_ext as sfx
 from skforest_ext.ensemble.base import fitted_model
@@ -140,6 +141,16 @@ def test_what_cannot_be_explained_is_refused(monkeypatch):
     monkeypatch.setattr(module, "MAX_SHAP_VALUES", 500)
     with pytest.raises(ValueError, match="Explain fewer rows"):
         sfx.shap_values(sfx.DecorrelatedForestRegressor(3).fit(X, y), X)
+
+
+def test_trees_whose_weights_are_no_shares_are_refused():
+    X, y = np.arange(4.0)[:, None], np.arange(4.0) ** 2
+    forest = sfx.DecorrelatedForestRegressor(1, shrinkage=0, oob_score=False).fit(X, y)
+    tree = DecisionTreeRegressor().fit(X, y)
+    tree.tree_.weighted_n_node_samples[:] = 0
+    forest.estimators_ = [tree]
+    with pytest.raises(ValueError, match="weights of a tree's nodes"):
+        sfx.shap_values(forest, X)
 
 
 def test_plots_show_the_users_names_and_levels():

@@ -1,5 +1,6 @@
 """What holds for every fitted model, however it came about."""
 
+import operator
 import pickle
 import traceback
 from pathlib import Path
@@ -27,7 +28,8 @@ def values_of(model, X):
     return np.hstack(shares) if isinstance(shares, list) else shares
 
 
-def assert_invariants(model, X):
+def assert_invariants(model, X, attempt=operator.call):
+    """`attempt` runs the check of SHAP values, which need more of a model than `predict` does."""
     values = values_of(model.set_params(n_jobs=1), X)
     assert not np.isnan(values).any()
     if is_classifier(model):
@@ -45,17 +47,21 @@ def assert_invariants(model, X):
         alone.append(values_of(loaded, X))
     if np.isfinite(values).all():
         assert_allclose(np.mean(alone, axis=0), values, atol=1e-9 * np.abs(alone).max())
-        assert_features_agree(model, X, values, 1e-9 * np.abs(alone).max())
+        assert_features_agree(model, X, values, 1e-9 * np.abs(alone).max(), attempt)
 
 
-def assert_features_agree(model, X, values, tolerance):
+def assert_shap_values_add_up(model, X, values, tolerance):
+    explained = skforest_ext.shap_values(model, X)
+    total = explained.values.sum(axis=1) + explained.base_values
+    slack = tolerance + 1e-9 * abs(explained.values).max()
+    assert_allclose(total.reshape(len(total), -1), values, atol=slack)
+
+
+def assert_features_agree(model, X, values, tolerance, attempt):
     members = model.predict_members(X).reshape(X.shape[0], len(model), -1)
     assert_allclose(members.mean(axis=1), values, atol=tolerance)
     if hasattr(model, "apply"):
-        explained = skforest_ext.shap_values(model, X[:40])
-        total = explained.values.sum(axis=1) + explained.base_values
-        slack = tolerance + 1e-9 * abs(explained.values).max()
-        assert_allclose(total.reshape(len(total), -1), values[:40], atol=slack)
+        attempt(lambda: assert_shap_values_add_up(model, X[:40], values[:40], tolerance))
         assert skforest_ext.proximity(model, X[:40], X, n_neighbors=1).max() == 1
     if is_classifier(model):
         return

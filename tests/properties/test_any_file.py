@@ -96,7 +96,7 @@ def test_an_altered_model_is_refused_or_sound(name, data):
     if unless_clearly_refused(lambda: model.__setstate__(state) or model.predict(X)) is None:
         event("refused")
         return
-    assert_invariants(model, X)
+    assert_invariants(model, X, unless_clearly_refused)
     unless_clearly_refused(lambda: oob_curve(model, X, y))
     unless_clearly_refused(lambda: oob_importance(model, X, y))
     unless_clearly_refused(lambda: model.estimators_[0])

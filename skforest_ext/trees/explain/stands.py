@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skforest_ext.jit.compiler import kernel
+from skforest_ext.jit.gate import admit
 from skforest_ext.jit.pointers import pointer
 from skforest_ext.parallel import even_spans
 from skforest_ext.trees.packed.forest import PackedForest, Shape
@@ -48,12 +49,15 @@ def _survey(forest: PackedForest, number: int, hard: bool) -> tuple[Any, ...]:
     tree = forest[number]
     parents, weights, values, order = trace_lineage(tree, forest.shape)
     parents[0], leaves = 0, order[: len(tree.leaf_rows)]
+    with np.errstate(all="ignore"):
+        shares = weights / weights[parents]
+    admit(shares, "weights of a tree's nodes", np.float64, (None,), (0, 1))
     own = forest.values_at(number, leaves, hard)
     mean = np.einsum("i,ij->j", weights[leaves] / weights[0], own)
     # An offset changes nothing but the rounding, and shares of zero can be skipped.
     values[leaves] = own if forest.shape.n_classes else own - mean
     depth = _deepest(parents, np.empty_like(parents))
-    return weights / weights[parents], values[:, : free_columns(forest.shape)], mean, depth
+    return shares, values[:, : free_columns(forest.shape)], mean, depth
 
 
 def stand_of(forest: PackedForest, span: tuple[int, int], hard: bool) -> Stand:
