@@ -45,6 +45,17 @@ def _checksum(part: Any, total: int = 0) -> int:
     return zlib.crc32(ascii(part).encode(), total)
 
 
+def _in_native_order(part: Any) -> Any:
+    """Loaders swap the bytes of other arrays, and the checksum would then fail."""
+    if isinstance(part, dict):
+        return {key: _in_native_order(item) for key, item in part.items()}
+    if isinstance(part, list):
+        return [*map(_in_native_order, part)]
+    if isinstance(part, np.ndarray):
+        return part.astype(part.dtype.newbyteorder("="), copy=False)
+    return part
+
+
 def _squeezed(array: np.ndarray | None) -> Any:
     return None if array is None else squeeze(array)
 
@@ -183,6 +194,7 @@ def model_to_state(model: Model) -> dict[str, Any]:
         "why_no_oob": model.why_no_oob,
         "calibration": model.calibration and _calibration_to_state(model.calibration),
     }
+    checked = _in_native_order(checked)
     return {
         "format": FORMAT_VERSION,
         "checked": checked,

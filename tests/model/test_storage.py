@@ -45,6 +45,14 @@ def test_a_round_trip_loses_nothing(Estimator, way, tmp_path, rng):
     assert_array_equal(loaded.estimators_[3].tree_.value, model.estimators_[3].tree_.value)
 
 
+@pytest.mark.parametrize("dtype", [">i4", ">f8", ">U1"])
+@pytest.mark.parametrize("way", WAYS)
+def test_labels_in_the_other_byte_order_are_stored(way, dtype, tmp_path):
+    X, y = data_for(DecorrelatedForestClassifier)
+    model = DecorrelatedForestClassifier(12).fit(X, y.astype(dtype))
+    assert_array_equal(WAYS[way](model, tmp_path / "model").predict(X), model.predict(X))
+
+
 def test_a_pickle_is_small_and_holds_no_scikit_learn_object():
     X, y = make_friedman1(3000, noise=1, random_state=0)
     ours = pickle.dumps(DecorrelatedForestRegressor(40).fit(X, y))
