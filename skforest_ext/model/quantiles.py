@@ -139,6 +139,7 @@ class Calibration:
 
     def __post_init__(self) -> None:
         _, n_outputs = admit(self.coefficients, "intervals' parts", np.float64, (3, None)).shape
+        require(not np.any(self.coefficients < 0), "intervals' scales")
         (n_rows,) = admit(self.weights, "weights", np.float64, (None,), NOT_NEGATIVE).shape
         admit(self.scaled_residuals, "intervals' parts", np.float32, (n_rows, n_outputs))
         for part in self.seen[1:] if self.seen else ():

@@ -94,6 +94,13 @@ def test_one_changed_bit_is_noticed(stored):
         load(state)
 
 
+def test_a_negative_scale_of_the_intervals_is_refused(stored):
+    state = copy.deepcopy(stored[0])
+    state["_model"]["checked"]["calibration"]["coefficients"] = np.full((3, 1), -1.0)
+    with pytest.raises(ValueError, match="damaged: The intervals' scales"):
+        load(resealed(state))
+
+
 def test_bags_of_more_rows_than_x_are_refused():
     X, y = linear_data()
     for oob_score in (True, False):
