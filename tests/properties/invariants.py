@@ -46,8 +46,9 @@ def assert_invariants(model, X, attempt=operator.call):
         loaded.estimators_ = model.estimators_[number : number + 1]
         alone.append(values_of(loaded, X))
     if np.isfinite(values).all():
-        assert_allclose(np.mean(alone, axis=0), values, atol=1e-9 * np.abs(alone).max())
-        assert_features_agree(model, X, values, 1e-9 * np.abs(alone).max(), attempt)
+        tolerance = max(1e-9 * np.abs(alone).max(), np.finfo(float).smallest_normal)
+        assert_allclose(np.mean(alone, axis=0), values, atol=tolerance)
+        assert_features_agree(model, X, values, tolerance, attempt)
 
 
 def assert_shap_values_add_up(model, X, values, tolerance):
