@@ -43,7 +43,7 @@ class BaseOOBEnsemble(CallbackSupportMixin, MultiOutputMixin, BaseEstimator, met
 
     # Or, with routing on, GroupKFold's groups would be refused as unrequested.
     __metadata_request__fit: ClassVar = {"groups": True}
-    _auto_request_sample_weight = True  # as scikit-learn's own estimators do since 1.10
+    _auto_request_sample_weight = True  # as scikit-learn's own estimators do
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "n_estimators": [Interval(Integral, 1, None, closed="left"), StrOptions({"auto"})],

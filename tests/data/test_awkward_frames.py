@@ -17,7 +17,6 @@ from skforest_ext import (
     OOFTable,
     merge_forests,
 )
-from skforest_ext.trees.native.bridge import HOLDS_SUBSETS
 from tests.helpers import linear_data
 
 SIZES = ["XS", "S", "M", "L", "XL", "XXL"]
@@ -118,7 +117,6 @@ def test_a_column_without_values_takes_any_later(dtype):
     assert_array_equal(model.predict(frame.assign(note="x")), model.predict(frame))
 
 
-@pytest.mark.skipif(not HOLDS_SUBSETS, reason="scikit-learn has categorical splits since 1.10")
 @pytest.mark.parametrize("dtype", [float, int, object])
 def test_a_member_with_levels_takes_the_array_it_was_fitted_on(dtype, rng):
     X, y = rng.integers(0, 9, (200, 2)).astype(dtype), rng.normal(size=200)

@@ -13,7 +13,6 @@ from skforest_ext import (
     DecorrelatedForestRegressor,
     OOBBaggingRegressor,
 )
-from skforest_ext.trees.native.bridge import HOLDS_SUBSETS
 
 
 @pytest.fixture(scope="module")
@@ -175,7 +174,7 @@ def test_subset_splits_as_scikit_learn_trees(n_levels, rng):
     assert model.feature_importances_[1] > 0.2
     with pytest.raises(ValueError, match=r"'level' has subset splits, which SHAP.*=None"):
         model.to_sklearn()
-    if not HOLDS_SUBSETS or n_levels > 255:
+    if n_levels > 255:
         for attempt in (lambda: model.estimators_[0], lambda: model.to_sklearn(subset_splits=True)):
             with pytest.raises(ValueError, match=r"'level'.*categorical_features=None"):
                 attempt()

@@ -2,8 +2,8 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 
@@ -21,6 +21,7 @@ def as_input(column, kind):
 def assert_onnx_predicts_alike(model, X):
     graph = model.to_onnx()
     onnx.checker.check_model(graph, full_check=True)
+    onnxruntime = pytest.importorskip("onnxruntime", reason="It has no build for Python 3.15.")
     session = onnxruntime.InferenceSession(graph.SerializeToString())
     inputs = {"X": X}
     if isinstance(X, pd.DataFrame):

@@ -13,7 +13,6 @@ from skforest_ext import (
     DecorrelatedForestRegressor,
     OOBBaggingRegressor,
 )
-from skforest_ext.trees.native.bridge import HOLDS_SUBSETS
 from tests.helpers import data_for, linear_data, response
 
 
@@ -74,7 +73,6 @@ def test_thresholds_are_rounded_down():
         )
 
 
-@pytest.mark.skipif(not HOLDS_SUBSETS, reason="scikit-learn has categorical splits since 1.10")
 def test_from_sklearn_reads_categorical_splits(rng):
     X, y = rng.integers(0, 50, (400, 2)) * 3.0, rng.normal(size=400)
     forest = ensemble.RandomForestRegressor(5, categorical_features=[1]).fit(X, y)

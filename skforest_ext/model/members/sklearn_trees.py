@@ -18,16 +18,11 @@ from skforest_ext.trees.packed.unpacked import UnpackedTree, pack_tree, unpack_t
 
 def check_sklearn_holds(schema: Schema) -> None:
     for column in schema.subsets:
-        if not bridge.HOLDS_SUBSETS or len(schema.levels[column]) > bridge.MAX_SKLEARN_LEVELS:
-            limit = (
-                f"past {bridge.MAX_SKLEARN_LEVELS} levels"
-                if bridge.HOLDS_SUBSETS
-                else "before 1.10"
-            )
+        if len(schema.levels[column]) > bridge.MAX_SKLEARN_LEVELS:
             raise ValueError(
                 f"Column {schema.label(column)} has subset splits, which scikit-learn's trees "
-                f"cannot hold {limit}. Fit with categorical_features=None to use its levels as "
-                "ordered codes."
+                f"cannot hold past {bridge.MAX_SKLEARN_LEVELS} levels. Fit with "
+                "categorical_features=None to use its levels as ordered codes."
             )
 
 

@@ -15,9 +15,7 @@ from sklearn.tree._tree import NODE_DTYPE, Tree
 from skforest_ext.trees.criteria.catalogue import criterion_named
 from skforest_ext.trees.packed.unpacked import UnpackedTree
 
-# Since 1.10 a node can hold a subset of levels, as 256 bits.
-HOLDS_SUBSETS = "left_cat_bitset" in NODE_DTYPE.names
-MAX_SKLEARN_LEVELS = 255
+MAX_SKLEARN_LEVELS = 255  # a node holds its subset of levels as 256 bits
 _LEAF_KIND, _NUMERIC_KIND, _BITSET_KIND = -1, 0, 1
 _NO_CHILD, _UNDEFINED = -1, -2
 
@@ -40,16 +38,15 @@ def from_sklearn_tree(estimator: Any, n_levels: np.ndarray | None = None) -> Unp
     nodes, values = state["nodes"], state["values"]
     missing_right = nodes["missing_go_to_left"] == 0
     subsets = {}
-    if HOLDS_SUBSETS:
-        kinds = nodes["split_kind"][nodes["left_child"] != _NO_CHILD]
-        if np.any(kinds > (_NUMERIC_KIND if n_levels is None else _BITSET_KIND)):
-            raise ValueError("A tree has categorical splits whose levels cannot be read.")
-        is_subset = (nodes["split_kind"] == _BITSET_KIND) & (nodes["left_child"] != _NO_CHILD)
-        for node in np.flatnonzero(is_subset).tolist():
-            assert n_levels is not None
-            bits = nodes["left_cat_bitset"][node].view(np.uint8)
-            goes_left = np.unpackbits(bits, bitorder="little")[: n_levels[nodes["feature"][node]]]
-            subsets[node] = np.flatnonzero(goes_left == missing_right[node])
+    kinds = nodes["split_kind"][nodes["left_child"] != _NO_CHILD]
+    if np.any(kinds > (_NUMERIC_KIND if n_levels is None else _BITSET_KIND)):
+        raise ValueError("A tree has categorical splits whose levels cannot be read.")
+    is_subset = (nodes["split_kind"] == _BITSET_KIND) & (nodes["left_child"] != _NO_CHILD)
+    for node in np.flatnonzero(is_subset).tolist():
+        assert n_levels is not None
+        bits = nodes["left_cat_bitset"][node].view(np.uint8)
+        goes_left = np.unpackbits(bits, bitorder="little")[: n_levels[nodes["feature"][node]]]
+        subsets[node] = np.flatnonzero(goes_left == missing_right[node])
     criterion = estimator.criterion if isinstance(estimator.criterion, str) else "custom"
     return UnpackedTree(
         left=nodes["left_child"],
@@ -76,14 +73,13 @@ def _node_records(tree: UnpackedTree, n_levels: np.ndarray) -> np.ndarray:
     nodes["missing_go_to_left"] = is_split & ~tree.missing_right
     nodes["impurity"] = tree.impurities
     nodes["n_node_samples"], nodes["weighted_n_node_samples"] = tree.n_rows, tree.weights
-    if HOLDS_SUBSETS:
-        nodes["split_kind"] = np.where(is_split, _NUMERIC_KIND, _LEAF_KIND)
-        for node, listed in tree.subsets.items():
-            goes_left = np.zeros(256, bool)
-            goes_left[: n_levels[tree.features[node]]] = not tree.missing_right[node]
-            goes_left[listed] = tree.missing_right[node]
-            nodes["left_cat_bitset"][node] = np.packbits(goes_left, bitorder="little").view("u4")
-            nodes["split_kind"][node], nodes["threshold"][node] = _BITSET_KIND, -np.inf
+    nodes["split_kind"] = np.where(is_split, _NUMERIC_KIND, _LEAF_KIND)
+    for node, listed in tree.subsets.items():
+        goes_left = np.zeros(256, bool)
+        goes_left[: n_levels[tree.features[node]]] = not tree.missing_right[node]
+        goes_left[listed] = tree.missing_right[node]
+        nodes["left_cat_bitset"][node] = np.packbits(goes_left, bitorder="little").view("u4")
+        nodes["split_kind"][node], nodes["threshold"][node] = _BITSET_KIND, -np.inf
     return nodes
 
 
@@ -96,7 +92,7 @@ def to_sklearn_tree(
     """
     sizes, n_outputs = np.array(n_values, np.intp), len(n_values)
     counts = np.where(n_levels > 0, n_levels, -1).astype(np.intp)
-    estimator.tree_ = Tree(len(n_levels), sizes, n_outputs, *[counts][:HOLDS_SUBSETS])
+    estimator.tree_ = Tree(len(n_levels), sizes, n_outputs, counts)
     estimator.tree_.__setstate__(
         {
             "max_depth": int(tree.depths().max()),
@@ -117,12 +113,11 @@ def to_sklearn_tree(
 
 
 def mark_categorical(estimator: Any, n_levels: np.ndarray) -> None:
-    """Set what a tree or forest of 1.10 keeps about features that arrive as level codes."""
-    if HOLDS_SUBSETS:
-        has_levels = bool(n_levels.any())
-        estimator.is_categorical_ = n_levels > 0 if has_levels else None
-        estimator._categorical_counts = np.where(n_levels > 0, n_levels, -1) if has_levels else None
-        estimator._categorical_encoder = estimator._preprocessor = None
+    """Set what a tree or forest keeps about features that arrive as level codes."""
+    has_levels = bool(n_levels.any())
+    estimator.is_categorical_ = n_levels > 0 if has_levels else None
+    estimator._categorical_counts = np.where(n_levels > 0, n_levels, -1) if has_levels else None
+    estimator._categorical_encoder = estimator._preprocessor = None
 
 
 def teach_levels(estimator: Any, table: Any) -> None:
