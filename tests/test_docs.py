@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import skforest_ext
+from tests.export.runtime import import_onnxruntime
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -20,7 +21,11 @@ def blocks_of(page):
 @pytest.mark.parametrize("page", [*filter(blocks_of, PAGES)], ids=lambda page: page.name)
 def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(compile("\n".join(blocks_of(page)), str(page), "exec"), {"__name__": "__main__"})
+    names = {"__name__": "__main__"}
+    for block in blocks_of(page):
+        if "import onnxruntime" in block:
+            import_onnxruntime()
+        exec(compile(block, str(page), "exec"), names)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -10,6 +10,10 @@ from sklearn.base import is_classifier
 from tests.helpers import all_values
 
 
+def import_onnxruntime():
+    return pytest.importorskip("onnxruntime", reason="ONNX Runtime has no build for Python 3.15")
+
+
 def as_input(column, kind):
     if kind == "tensor(string)":
         return np.array(["" if pd.isna(value) else str(value) for value in column], object)
@@ -21,8 +25,7 @@ def as_input(column, kind):
 def assert_onnx_predicts_alike(model, X):
     graph = model.to_onnx()
     onnx.checker.check_model(graph, full_check=True)
-    onnxruntime = pytest.importorskip("onnxruntime", reason="It has no build for Python 3.15.")
-    session = onnxruntime.InferenceSession(graph.SerializeToString())
+    session = import_onnxruntime().InferenceSession(graph.SerializeToString())
     inputs = {"X": X}
     if isinstance(X, pd.DataFrame):
         inputs = {own.name: as_input(X[own.name], own.type) for own in session.get_inputs()}
