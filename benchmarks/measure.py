@@ -36,7 +36,7 @@ def ratio(
 class PeakMemory:
     """How far the process's resident memory rose, in `bytes`."""
 
-    def __enter__(self) -> "PeakMemory":
+    def __enter__(self) -> PeakMemory:
         self.bytes, self._done = 0, threading.Event()
         self._start = psutil.Process().memory_info().rss
         self._watcher = threading.Thread(target=self._watch)

@@ -12,12 +12,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 from joblib.parallel import SequentialBackend, ThreadingBackend, get_active_backend
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # A shorter job is over by the time another thread has woken.
 MIN_PARALLEL_SECONDS = 300e-6
@@ -54,14 +51,14 @@ def _backend(process: int, n_threads: int) -> Any:
     return backend
 
 
-def map_in_threads(
+def map_in_threads[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], n_threads: int
 ) -> list[Result]:
     """Map over `items` in this process, whichever backend joblib is set to."""
     return list(stream_in_threads(function, items, n_threads))
 
 
-def stream_in_threads(
+def stream_in_threads[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], n_threads: int
 ) -> Iterator[Result]:
     """As `map_in_threads`, but each result comes as soon as it is its turn."""

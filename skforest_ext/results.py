@@ -112,7 +112,8 @@ class Result(ABC):
         cells = self._cells()
         first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
         lines = [
-            "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells
+            "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths, strict=True)])
+            for row in cells
         ]
         return "\n".join([self._title(), *lines, *self._notes()])
 

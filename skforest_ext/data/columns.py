@@ -31,7 +31,7 @@ class Column(NamedTuple):
     is_category: bool = False
     order: list[Any] | None = None  # of an ordered category
 
-    def as_levels(self) -> "Column":
+    def as_levels(self) -> Column:
         if self.kind == LEVEL:
             return self
         present = ~np.isnan(self.numbers)

@@ -43,7 +43,7 @@ class Outputs:
     def one_or_all(self, by_output: list[Any]) -> Any:
         return by_output[0] if self.count == 1 else by_output
 
-    def has_classes_of(self, other: "Outputs") -> bool:
+    def has_classes_of(self, other: Outputs) -> bool:
         mine, theirs = ([labels.tolist() for labels in o.classes or []] for o in (self, other))
         return self.count == other.count and mine == theirs
 

@@ -30,7 +30,7 @@ from skforest_ext.model.storage import model_from_state, model_to_state
 from skforest_ext.trees.native.parameters import is_tree, tree_from_state, tree_to_state
 
 
-def _has_trees(ensemble: "BaseOOBEnsemble") -> bool:
+def _has_trees(ensemble: BaseOOBEnsemble) -> bool:
     is_fitted = ensemble.__sklearn_is_fitted__()
     return is_tree(ensemble._fitted.members.template if is_fitted else ensemble._template())
 

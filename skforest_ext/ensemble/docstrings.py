@@ -3,9 +3,6 @@
 import inspect
 import textwrap
 from collections.abc import Callable
-from typing import TypeVar
-
-Estimator = TypeVar("Estimator", bound=type)
 
 _PARAMETERS = {
     "estimator": (
@@ -94,7 +91,7 @@ _PARAMETERS = {
 }
 
 
-def documented(**own: tuple[str, str]) -> Callable[[Estimator], Estimator]:
+def documented[Estimator: type](**own: tuple[str, str]) -> Callable[[Estimator], Estimator]:
     """Fill in a class docstring's `{parameters}`, from its signature and its properties."""
 
     def decorate(estimator: Estimator) -> Estimator:

@@ -29,7 +29,7 @@ class MemberList(Sequence[Any]):
             return MemberList(self._model, np.array(self._numbers)[index].tolist())
         return self._model.estimator(self._numbers[index])
 
-    def __add__(self, other: Any) -> "MemberList":
+    def __add__(self, other: Any) -> MemberList:
         own = self.as_model()
         return MemberList(merge_models([own, model_with_members(own, other)], WHY_ASSIGNED))
 

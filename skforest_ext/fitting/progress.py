@@ -1,12 +1,10 @@
 """Telling the user and scikit-learn's callbacks how far a fit has come."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
-
-Member = TypeVar("Member")
+from typing import Any
 
 
-def with_bar(
+def with_bar[Member](
     items: Iterator[Member], title: str, total: int | None, unit: str = "members"
 ) -> Iterator[Member]:
     """Draw a bar on stderr as `items` pass; only a count if `total` is not known."""
@@ -15,7 +13,9 @@ def with_bar(
     return iter(tqdm(items, title, total, unit=f" {unit}"))
 
 
-def with_subtasks(members: Iterator[Member], context: Any, estimator: Any) -> Iterator[Member]:
+def with_subtasks[Member](
+    members: Iterator[Member], context: Any, estimator: Any
+) -> Iterator[Member]:
     """Report each member as a finished task. A callback may ask to stop at any of them."""
     for member in members:
         task = context.subcontext(task_name="member").call_on_fit_task_begin(estimator=estimator)

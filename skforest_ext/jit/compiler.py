@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from numba import config, njit
 from numba.core.codegen import JITCodeLibrary
@@ -21,8 +21,6 @@ from numba.extending import intrinsic, lower_builtin
 
 from skforest_ext.jit.bounds import IS_CHECKED
 from skforest_ext.jit.cache import KernelCache
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Callers allocate all memory, so kernels need no reference counting (`_nrt`). Without
 # fast-math, every machine rounds alike and grows the same trees.
@@ -48,7 +46,7 @@ class _UnoptimisedLibrary(JITCodeLibrary):
         self._finalized = True
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a step that only kernels call, and merge it into each caller.
 
     Under `njit`, a step would be optimised and turned into machine code again at every
@@ -104,7 +102,7 @@ def _refuse_to_interpret(*_: Any) -> None:
     )
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached."""
     if config.DISABLE_JIT:
         return cast(Function, _refuse_to_interpret)

@@ -7,7 +7,7 @@ serves eight features or one. LLVM picks the instructions for the machine at han
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -19,7 +19,7 @@ from skforest_ext.jit.bounds import item_address
 from skforest_ext.jit.pointers import retyping
 
 LANES = 8
-Lanes: TypeAlias = Any
+type Lanes = Any
 _WORD, _LONG = ir.IntType(32), ir.IntType(64)
 
 

@@ -4,7 +4,7 @@ Numba passes an array as seven words and tests each index for a negative value. 
 is one word and indexes directly, so kernels compile sooner and run faster.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 
 from skforest_ext.jit.bounds import address_of, item_address, moved_to, new_pointer, pointer_type
 
-Pointer: TypeAlias = Any
+type Pointer = Any
 # How many turns of a loop before its use to `prefetch` memory.
 AHEAD = 24
 

@@ -34,7 +34,7 @@ class Tails(NamedTuple):
     are_upper: np.ndarray
 
     @classmethod
-    def of(cls, quantiles: Any) -> "Tails":
+    def of(cls, quantiles: Any) -> Tails:
         levels = np.asarray(quantiles)
         is_numbers = levels.dtype.kind == "f" and levels.ndim <= 1 and levels.size
         if not (is_numbers and np.all((levels > 0) & (levels < 1))):
@@ -157,7 +157,7 @@ class Calibration:
         units: np.ndarray,
         noise_forest: PackedForest | None,
         bounds: np.ndarray,
-    ) -> "Calibration":
+    ) -> Calibration:
         by_output = zip(abs(residuals).T, spreads.T, seen.noises.T, strict=True)
         coefficients = np.column_stack([_fit_scale(*columns, weights) for columns in by_output])
         totals = np.bincount(units, weights / weights.max())

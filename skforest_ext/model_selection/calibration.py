@@ -56,7 +56,7 @@ def _fit_map(shares: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.n
     ).x
 
 
-def calibrated(model: "OOBCalibratedClassifier", shares: np.ndarray) -> np.ndarray:
+def calibrated(model: OOBCalibratedClassifier, shares: np.ndarray) -> np.ndarray:
     scores = model.power_ * np.log(shares + model.smoothing_) + np.log(model.factors_)
     return special.softmax(scores, axis=1)
 

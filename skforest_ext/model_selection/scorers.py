@@ -64,7 +64,7 @@ class BestCandidate(str):
 
     _arguments: tuple[Ledger, str, str]
 
-    def __new__(cls, ledger: Ledger, metric: str, average: str) -> "BestCandidate":
+    def __new__(cls, ledger: Ledger, metric: str, average: str) -> BestCandidate:
         self = super().__new__(cls, find_metric(ledger.metrics, metric).key)
         self._arguments = ledger, metric, average
         return self

@@ -49,7 +49,7 @@ def inexactness(steps: Steps, X: Any, y: Any) -> float:
         X = step.transform(X)
         try:
             before, after = np.asarray(first, float), np.asarray(X, float)
-        except (TypeError, ValueError):  # text, or sparse
+        except TypeError, ValueError:  # text, or sparse
             continue
         gaps, spreads = np.nan_to_num(before - after), np.nan_to_num(after - after[0])
         worst = max(worst, float(np.linalg.norm(gaps) / (np.linalg.norm(spreads) or 1.0)))

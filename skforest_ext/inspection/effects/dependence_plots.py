@@ -80,7 +80,7 @@ def draw_map(
     what: str,
     options: dict[str, Any],
 ) -> None:
-    across, down = map(_lay_out, (ax.xaxis, ax.yaxis), axes, names)
+    across, down = map(_lay_out, (ax.xaxis, ax.yaxis), axes, names, strict=True)
     cells = ax.pcolormesh(_edges(across), _edges(down), average.T, **options)
     ax.figure.colorbar(cells, ax=ax, label=f"mean {what}")
     if axes[1].dtype == object:

@@ -204,7 +204,7 @@ class OOFTable(Result):
         self._origin = state["origin"] and Origin(*state["origin"])
 
     @classmethod
-    def from_frame(cls, frame: Any) -> "OOFTable":
+    def from_frame(cls, frame: Any) -> OOFTable:
         """Read a table back from a frame.
 
         Parameters

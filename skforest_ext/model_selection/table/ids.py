@@ -82,7 +82,7 @@ class Ids:
                 f"The source rows' ids must be unique, but these repeat: {some(repeated)}."
             )
 
-    def rows_in(self, source: "Ids") -> np.ndarray:
+    def rows_in(self, source: Ids) -> np.ndarray:
         """The row of `source` that has each of these ids."""
         if {self.kind, source.kind} == {"times", "text"}:
             times = None

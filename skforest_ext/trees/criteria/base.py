@@ -43,7 +43,7 @@ class Entries(NamedTuple):
 class Node(NamedTuple):
     """A node that is being split. Under `min_samples_leaf`, a last channel counts its rows."""
 
-    criterion: "GrownCriterion"
+    criterion: GrownCriterion
     rows: Rows
     slot: int
     means: Pointer
@@ -83,7 +83,7 @@ class Criterion(_Outputs):
     may_forbid_cuts: ClassVar = False
     adds_up: ClassVar = True  # if not, cuts are scored by `side_costs`, on rows sorted by target
 
-    def pooled_impurities(self, nodes: "Pooled") -> np.ndarray:
+    def pooled_impurities(self, nodes: Pooled) -> np.ndarray:
         """Every node's, summed over outputs."""
         return nodes.variances
 

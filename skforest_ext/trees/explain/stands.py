@@ -15,7 +15,7 @@ from skforest_ext.trees.packed.shrinkage import trace_lineage
 _NODES_PER_STAND = 2**16
 # A forest whose stands hold no more numbers than this keeps them, for the next call.
 _MOST_KEPT = 2**24
-_KEPT: weakref.WeakKeyDictionary[PackedForest, dict[Any, "Stand"]] = weakref.WeakKeyDictionary()
+_KEPT: weakref.WeakKeyDictionary[PackedForest, dict[Any, Stand]] = weakref.WeakKeyDictionary()
 
 
 class Stand(NamedTuple):

@@ -108,7 +108,8 @@ def expand(stored: Any) -> np.ndarray:
         return np.array(stored, order="C")
     size = math.prod(admit_count(length, "sizes", 0, 2**62) for length in stored["shape"])
     widths = admit(stored["widths"], "packed numbers", np.uint8, (-(-size // _BLOCK),), (0, 32))
-    words = admit(stored["words"], "packed numbers", np.uint32, (widths.sum(dtype=np.int64) + 2,))
+    n_words = int(widths.sum(dtype=np.int64)) + 2
+    words = admit(stored["words"], "packed numbers", np.uint32, (n_words,))
     numbers = np.empty(len(widths) * _BLOCK, np.uint32)
     _unpack_blocks(words, widths, numbers)
     numbers, dtype = numbers[:size].reshape(stored["shape"]), np.dtype(stored["dtype"])

@@ -45,7 +45,7 @@ class UnpackedTree(NamedTuple):
         mass = self.weights * self.impurities
         return np.where(self.left >= 0, mass - mass[self.left] - mass[self.right], 0.0)
 
-    def with_classes(self, known: Sequence[Any], classes: Sequence[Any]) -> "UnpackedTree":
+    def with_classes(self, known: Sequence[Any], classes: Sequence[Any]) -> UnpackedTree:
         """With its shares of the classes `known` moved to their columns among `classes`."""
         shares = self.values.reshape(len(self.values), len(known), -1).swapaxes(0, 1)
         return self._replace(values=align_shares(list(shares), known, classes))

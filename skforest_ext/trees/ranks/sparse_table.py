@@ -34,7 +34,7 @@ class SparseTable(NamedTuple):
     by_column: Lines  # each in order of rank
     by_row: Lines
 
-    def frozen(self) -> "SparseTable":
+    def frozen(self) -> SparseTable:
         lines = (Lines(*map(read_only, own)) for own in (self.by_column, self.by_row))
         return SparseTable(read_only(self.common), *lines)
 

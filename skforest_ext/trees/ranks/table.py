@@ -21,7 +21,7 @@ class RankTable(NamedTuple):
     masks: np.ndarray
     n_distinct: np.ndarray
 
-    def frozen(self) -> "RankTable":
+    def frozen(self) -> RankTable:
         """With read-only arrays, as a worker process may get them."""
         arrays = (read_only(array) for array in self[2:])
         return RankTable(read_only(self.packed), self.row_bytes, *arrays)
