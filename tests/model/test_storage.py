@@ -13,6 +13,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 from skforest_ext import DecorrelatedForestClassifier, DecorrelatedForestRegressor, oob_curve
 from skforest_ext.model.storage import _checksum
+from skforest_ext.trees.packed.codec import expand
 from tests.helpers import data_for, linear_data, oob_response, response
 from tests.stored.make import answers_of
 
@@ -99,6 +100,16 @@ def test_a_negative_scale_of_the_intervals_is_refused(stored):
     state["_model"]["checked"]["calibration"]["coefficients"] = np.full((3, 1), -1.0)
     with pytest.raises(ValueError, match="damaged: The intervals' scales"):
         load(resealed(state))
+
+
+def test_shrinkage_by_a_negative_weight_is_refused():
+    X, y = data_for(DecorrelatedForestClassifier)
+    state = DecorrelatedForestClassifier(12, shrinkage=3.5).fit(X, y).__getstate__()
+    trees = state["_model"]["checked"]["forest"]
+    trees["leaf_weights"] = expand(trees["leaf_weights"]).astype(float)
+    trees["leaf_weights"][0] = -0.25
+    with pytest.raises(ValueError, match="damaged: The leaves' weights"):
+        DecorrelatedForestClassifier().__setstate__(resealed(state))
 
 
 def test_bags_of_more_rows_than_x_are_refused():

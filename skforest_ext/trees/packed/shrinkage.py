@@ -124,6 +124,8 @@ def with_shrinkage(
     admit(strengths, "strengths of shrinkage", np.float64, (len(forest),), NOT_NEGATIVE)
     if not strengths.any():
         return forest
+    # A negative one would take a value outside those that it lies between.
+    admit(forest.leaf_weights, "leaves' weights", np.number, (None,), NOT_NEGATIVE)
     values, ends = np.empty((len(forest.leaf_rows), forest.shape.width)), forest.starts[:, LEAF]
 
     def shrink(number: int) -> None:
