@@ -163,6 +163,14 @@ def test_wrong_columns_are_named(mixed, spoil, message):
         DecorrelatedForestRegressor(2).fit(*mixed).predict(spoil(mixed[0]))
 
 
+def test_levels_of_numbers_and_words_are_no_scikit_learn_tree():
+    frame = pd.DataFrame({"size": pd.Series([1, "S", 2, "M"] * 50, dtype=object)})
+    model = DecorrelatedForestRegressor(20).fit(frame, np.arange(200) % 4)
+    for attempt in (lambda: model.estimators_[0], lambda: model.to_sklearn(subset_splits=True)):
+        with pytest.raises(ValueError, match=r"'size'.*mix numbers and words"):
+            attempt()
+
+
 @pytest.mark.parametrize("n_levels", [40, 300])
 def test_subset_splits_as_scikit_learn_trees(n_levels, rng):
     frame = pd.DataFrame(

@@ -18,11 +18,13 @@ from skforest_ext.trees.packed.unpacked import UnpackedTree, pack_tree, unpack_t
 
 def check_sklearn_holds(schema: Schema) -> None:
     for column in schema.subsets:
-        if len(schema.levels[column]) > bridge.MAX_SKLEARN_LEVELS:
+        levels = schema.levels[column]
+        is_mixed = len({isinstance(level, str) for level in levels}) > 1
+        if is_mixed or len(levels) > bridge.MAX_SKLEARN_LEVELS:
             raise ValueError(
                 f"Column {schema.label(column)} has subset splits, which scikit-learn's trees "
-                f"cannot hold past {bridge.MAX_SKLEARN_LEVELS} levels. Fit with "
-                "categorical_features=None to use its levels as ordered codes."
+                f"cannot hold past {bridge.MAX_SKLEARN_LEVELS} levels, or if those mix numbers "
+                "and words. Fit with categorical_features=None to use its levels as ordered codes."
             )
 
 
