@@ -1,7 +1,8 @@
 """Scoring stored predictions with any scikit-learn scorer or metric."""
 
 import inspect
-from collections.abc import Callable
+from annotationlib import Format
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -84,10 +85,15 @@ class _ClassifierReplay(ClassifierMixin, _Replay):
         return self.stored.decisions[X.numbers]
 
 
+def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """Of a user's function, whose annotations may name what only a type checker imports."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
+
+
 def _required_arguments(function: Callable[..., Any]) -> list[str]:
     return [
         parameter.name
-        for parameter in inspect.signature(function).parameters.values()
+        for parameter in parameters_of(function).values()
         if parameter.default is parameter.empty
         and parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
     ]
@@ -125,9 +131,10 @@ def scorer_parts(scorer: Any) -> ScorerParts:
 
 
 def takes_weights(scorer: Any) -> bool:
-    if hasattr(scorer, "_accept_sample_weight"):
-        return bool(scorer._accept_sample_weight())
-    return "sample_weight" in inspect.signature(scorer).parameters
+    function = scorer_parts(scorer).function or scorer  # our own scorers wrap no function
+    if hasattr(function, "_accept_sample_weight"):
+        return bool(function._accept_sample_weight())
+    return "sample_weight" in parameters_of(function)
 
 
 def _repeats_for(scorer: Any, weights: np.ndarray) -> np.ndarray:

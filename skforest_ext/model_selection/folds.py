@@ -1,6 +1,5 @@
 """Fitting and predicting one fold of any scikit-learn estimator."""
 
-import inspect
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from skforest_ext.model_selection.metrics import Metric
-from skforest_ext.scoring import Predictions
+from skforest_ext.scoring import Predictions, parameters_of
 
 METHODS = ("predict", "predict_proba", "decision_function")
 
@@ -74,7 +73,7 @@ def uses_groups(splitter: Any) -> bool:
 def _unrouted_key(estimator: Any, name: str) -> str | None:
     """What to call "sample_weight" or "groups" so that it reaches a `fit` that takes it."""
     prefix, final = final_step(estimator)
-    parameters = inspect.signature(final.fit).parameters
+    parameters = parameters_of(final.fit)
     if name in parameters:
         return prefix + name
     if not any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values()):
