@@ -1,5 +1,8 @@
 """Running a model's graph in ONNX Runtime, as docs/explaining.md describes."""
 
+import importlib
+import sys
+
 import numpy as np
 import onnx
 import pandas as pd
@@ -11,7 +14,9 @@ from tests.helpers import all_values
 
 
 def import_onnxruntime():
-    return pytest.importorskip("onnxruntime", reason="ONNX Runtime has no build for Python 3.15")
+    if sys.version_info >= (3, 15):
+        return pytest.importorskip("onnxruntime", reason="ONNX Runtime has no build for 3.15 yet")
+    return importlib.import_module("onnxruntime")
 
 
 def as_input(column, kind):

@@ -42,14 +42,14 @@ def test_a_model_answers_as_it_did_and_can_be_fitted_again(file, case):
         return  # scikit-learn cannot clone its own LogisticRegression from another release
     again = clone(model).fit(X, y, **{name: extras[name] for name in given})
     assert again.predict(X).shape == y.shape
+    if file.startswith("format1"):
+        assert getattr(model, "shrinkage_", 0) == getattr(again, "shrinkage_", 0) == 0
     if hasattr(model, "feature_importances_"):
         explained = shap_values(model, X[:5])
         total = explained.values.sum(axis=1) + explained.base_values
         assert_allclose(total.reshape(5, -1), all_values(model, X[:5]), atol=1e-9)
         if form == "frame":
             assert_onnx_predicts_alike(model, X)
-    if file.startswith("format1"):
-        assert getattr(model, "shrinkage_", 0) == getattr(again, "shrinkage_", 0) == 0
 
 
 @pytest.mark.parametrize("file", FULL)
